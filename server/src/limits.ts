@@ -1,0 +1,26 @@
+import { Refusal } from './errors.js';
+
+const MiB = 1024 * 1024;
+
+export const defaultLimits = {
+  requestBytes: 48 * MiB,
+  artifactBytes: 32 * MiB,
+  toolsPerAgent: 512,
+  jsonDepth: 128,
+  maxSteps: 10_000,
+  /** Of the encoded settings, which must fit in one reply. */
+  settingsBytes: 3 * MiB,
+  metadataBytes: 8 * 1024,
+  queuedRuns: 100,
+  /** A longer tool output is stored as an artifact, and the history holds this much of it. */
+  toolOutputChars: 128 * 1024,
+};
+
+export type Limits = Readonly<typeof defaultLimits>;
+
+export function checkLimit(limits: Limits, limit: keyof Limits, actual: number, subject: string): void {
+  if (actual <= limits[limit]) return;
+  throw new Refusal('limit_exceeded', `${subject} is ${actual}, over the ${limit} limit of ${limits[limit]}`, {
+    limit,
+  });
+}
