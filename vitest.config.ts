@@ -3,6 +3,9 @@ import { defineConfig } from 'vitest/config';
 
 const source = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
+const folders = '{server,client-ts,conformance,examples}';
+const slow = `${folders}/**/*.slow.test.ts`;
+
 export default defineConfig({
   resolve: {
     alias: {
@@ -12,8 +15,14 @@ export default defineConfig({
     },
   },
   test: {
-    include: ['{server,client-ts,conformance,examples}/**/*.test.ts'],
     testTimeout: 60_000,
     hookTimeout: 90_000,
+    projects: [
+      {
+        extends: true,
+        test: { name: 'quick', include: [`${folders}/**/*.test.ts`], exclude: [slow, '**/node_modules'] },
+      },
+      { extends: true, test: { name: 'slow', include: [slow], testTimeout: 300_000 } },
+    ],
   },
 });
