@@ -1,0 +1,133 @@
+import { fromBinary, type MessageInitShape } from '@bufbuild/protobuf';
+import { Code, ConnectError, type HandlerContext, type ServiceImpl } from '@connectrpc/connect';
+import { LRUCache } from 'lru-cache';
+import {
+  type CancelRequest,
+  type GetInfoResponseSchema,
+  type LookupRequest,
+  type LookupResponseSchema,
+  LookupStatus,
+  type ModelChunk,
+  type ModelService,
+  type Part,
+  PromptSchema,
+  type SendRequest,
+} from '#proto';
+import { quote } from '../../errors.js';
+import type { Model, ModelRequest } from '../model.js';
+import { Flight, type Outcome } from './flight.js';
+import { HostLink } from './host-link.js';
+
+export interface HoldLimits {
+  /** How long a request may go on without its host, and how long a finished reply is then held. */
+  readonly holdMs: number;
+  /** How much memory held replies may take. Past it, the oldest go first. */
+  readonly holdBytes: number;
+}
+
+/** ModelService over a `Model`, with the memory of recent requests that lets it outlive a host. */
+export class OutlivingService implements ServiceImpl<typeof ModelService> {
+  readonly #model: Model;
+  readonly #holdMs: number;
+  readonly #flights = new Map<string, Flight>();
+  readonly #outcomes: LRUCache<string, Outcome>;
+
+  constructor(model: Model, { holdMs, holdBytes }: HoldLimits) {
+    this.#model = model;
+    this.#holdMs = holdMs;
+    this.#outcomes = new LRUCache({ ttl: holdMs, ttlAutopurge: true, maxSize: holdBytes, sizeCalculation: sizeOf });
+  }
+
+  getInfo(): MessageInitShape<typeof GetInfoResponseSchema> {
+    return { info: { ...this.#model.info, lookup: true } };
+  }
+
+  async *send(request: SendRequest, { signal }: HandlerContext): AsyncIterable<ModelChunk> {
+    const { requestId } = request;
+    if (!requestId) throw new ConnectError('request_id is empty', Code.InvalidArgument);
+    if (this.#flights.has(requestId) || this.#outcomes.has(requestId)) {
+      throw new ConnectError(`request ${quote(requestId)} was already sent or cancelled`, Code.AlreadyExists);
+    }
+    signal.throwIfAborted();
+    const flight = new Flight(this.#model, decode(request), new HostLink(request.context, signal));
+    this.#track(requestId, flight, signal);
+    yield* flight.chunks();
+  }
+
+  async lookup(
+    { requestId, context }: LookupRequest,
+    { signal }: HandlerContext,
+  ): Promise<MessageInitShape<typeof LookupResponseSchema>> {
+    const host = new HostLink(context, signal);
+    const outcome = this.#flights.has(requestId) ? RUNNING : (this.#outcomes.get(requestId) ?? UNKNOWN);
+    if (outcome.status === LookupStatus.UNKNOWN && this.#model.info.lookup && this.#model.lookup) {
+      const result = await this.#model.lookup(requestId, host, { signal });
+      return result.ok ? result.value : { status: LookupStatus.STALE_EPOCH };
+    }
+    if (!(await host.fence()).ok) return { status: LookupStatus.STALE_EPOCH };
+    if (outcome.status !== LookupStatus.FOUND) return outcome;
+    const parts = await Promise.all(outcome.parts.map((part) => outcome.blocks.putFor(part, host)));
+    return { status: outcome.status, parts, done: outcome.done };
+  }
+
+  async cancel({ requestId }: CancelRequest): Promise<Record<string, never>> {
+    const flight = this.#flights.get(requestId);
+    if (flight) {
+      flight.stop(new ConnectError('the request was cancelled', Code.Canceled));
+    } else if (!this.#outcomes.has(requestId)) {
+      // A Cancel can overtake a large Send, which must then not start.
+      this.#outcomes.set(requestId, UNKNOWN);
+      await this.#model.cancel?.(requestId);
+    }
+    return {};
+  }
+
+  /** Stops every request and forgets every reply. */
+  async close(): Promise<void> {
+    const flights = [...this.#flights.values()];
+    for (const flight of flights) flight.stop(new ConnectError('the adapter is stopping', Code.Unavailable));
+    await Promise.all(flights.map((flight) => flight.outcome));
+    this.#outcomes.clear();
+  }
+
+  #track(requestId: string, flight: Flight, hostLeft: AbortSignal): void {
+    let deadline: NodeJS.Timeout | undefined;
+    const goOnAlone = (): void => {
+      flight.detach();
+      deadline = setTimeout(() => flight.stop(new ConnectError('no host came back')), this.#holdMs);
+    };
+    hostLeft.addEventListener('abort', goOnAlone);
+    this.#flights.set(requestId, flight);
+    void flight.outcome.then((outcome) => {
+      hostLeft.removeEventListener('abort', goOnAlone);
+      clearTimeout(deadline);
+      this.#flights.delete(requestId);
+      this.#outcomes.set(requestId, outcome);
+    });
+  }
+}
+
+const RUNNING = { status: LookupStatus.RUNNING } as const;
+const UNKNOWN = { status: LookupStatus.UNKNOWN } as const;
+
+function decode({ requestId, attempt, prompt: bytes }: SendRequest): ModelRequest {
+  try {
+    return { requestId, attempt, bytes, prompt: fromBinary(PromptSchema, bytes) };
+  } catch {
+    throw new ConnectError('prompt is not an encoded Prompt', Code.InvalidArgument);
+  }
+}
+
+/** A generous guess at the objects around an outcome or a part. */
+const OVERHEAD_BYTES = 1024;
+
+function sizeOf(outcome: Outcome, requestId: string): number {
+  const own = OVERHEAD_BYTES + 2 * requestId.length;
+  if (outcome.status !== LookupStatus.FOUND) return own;
+  return outcome.parts.reduce((sum, part) => sum + OVERHEAD_BYTES + 2 * lengthOf(part), own + outcome.blocks.bytes);
+}
+
+function lengthOf({ kind }: Part): number {
+  if (kind.case === 'toolCall') return kind.value.inputJson.length;
+  return typeof kind.value === 'string' ? kind.value.length : 0;
+}
