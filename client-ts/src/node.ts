@@ -1,1 +1,13 @@
-export { ConfigError } from './errors.js';
+import { createConnectTransport } from '@connectrpc/connect-node';
+import { setPlatform } from './connection/platform.js';
+import { locate } from './node/connection-file.js';
+import { exchangeLink } from './node/exchange-link.js';
+
+setPlatform({
+  locate,
+  transport: (baseUrl) => createConnectTransport({ baseUrl, httpVersion: '1.1', acceptCompression: [] }),
+  exchange: exchangeLink,
+});
+
+export * from './api.js';
+export { fileAttachment } from './node/file-attachment.js';

@@ -1,0 +1,24 @@
+import type { Transport } from '@connectrpc/connect';
+import type { Link } from './link.js';
+
+export interface Address {
+  /** Without a trailing slash. */
+  readonly url: string;
+  readonly token?: string;
+}
+
+/** What differs between Node and a browser. */
+export interface Platform {
+  /** Fills in the parts of the address that the caller left out. */
+  locate(given: Partial<Address>): Partial<Address>;
+  transport(url: string): Transport;
+  /** The fast path, which hands to `plain` whatever it cannot carry. */
+  exchange?(address: Address, plain: Link): Link;
+}
+
+/** Set once, by the entry point, so that the rest of the client imports neither platform. */
+export let platform: Platform;
+
+export function setPlatform(chosen: Platform): void {
+  platform = chosen;
+}

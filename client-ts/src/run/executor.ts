@@ -1,0 +1,73 @@
+import type { Connection } from '../connection/connection.js';
+import { FencelineError, isTransient } from '../errors.js';
+import type { Dispatch } from '../gen/fenceline/v1/agent_pb.js';
+import { randomId } from '../random-id.js';
+import type { Tool } from '../tool.js';
+import { Execution, type Report, undeliverable } from './execution.js';
+
+/** The server has settled the call, or the run, without this result. */
+const moot = new Set(['call_finished', 'call_not_dispatched', 'call_not_found', 'run_not_found']);
+
+interface OpenCall {
+  readonly execution: Execution;
+  /** Kept until the call's event arrives, in case the call is dispatched here again. */
+  report?: Report;
+  submitting?: boolean;
+}
+
+/** Runs one run's tool calls, each at most once, however often it is dispatched. It outlives any one stream. */
+export class Executor {
+  readonly id = randomId();
+  readonly #started = new Set<string>();
+  readonly #open = new Map<string, OpenCall>();
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly tools: ReadonlyMap<string, Tool>,
+  ) {}
+
+  /** Rejects if the result can never be delivered. */
+  async dispatch(runId: string, dispatch: Dispatch): Promise<void> {
+    const { callId } = dispatch;
+    if (!this.#started.has(callId)) {
+      this.#started.add(callId);
+      const call: OpenCall = { execution: new Execution(dispatch) };
+      this.#open.set(callId, call);
+      call.report = await call.execution.run(this.tools.get(dispatch.tool), runId);
+    }
+    const call = this.#open.get(callId);
+    if (!call?.report || call.submitting || call.execution.stopped) return;
+    call.submitting = true;
+    try {
+      const refusal = await this.#submit(runId, callId, call.report);
+      const second = refusal && (await this.#submit(runId, callId, undeliverable(refusal)));
+      if (second) throw second;
+    } finally {
+      call.submitting = false;
+    }
+  }
+
+  /** The call has its outcome. With `why`, its handler may still be running, and is told to stop. */
+  settle(callId: string, why?: string): void {
+    const call = this.#open.get(callId);
+    this.#open.delete(callId);
+    if (call && !call.report) call.execution.stop(new DOMException(why ?? 'The call is over', 'AbortError'));
+  }
+
+  settleAll(why: string): void {
+    for (const callId of this.#open.keys()) this.settle(callId, why);
+  }
+
+  /** Returns the error if the server refuses what the report holds, such as an output that is too large. */
+  async #submit(runId: string, callId: string, report: Report): Promise<FencelineError | undefined> {
+    const value = { runId, callId, executorId: this.id, outcome: report.outcome, attachments: report.attachments };
+    try {
+      await this.connection.send({ case: 'submitToolResult', value }, report.bytes);
+      return undefined;
+    } catch (thrown) {
+      const error = FencelineError.from(thrown);
+      if (isTransient(error)) throw error;
+      return moot.has(error.code) ? undefined : error;
+    }
+  }
+}
