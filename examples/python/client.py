@@ -82,12 +82,16 @@ def ask(request: PermissionRequest, run_id: str) -> agent.DecidePermissionReques
 
 
 def deliver(rpc: grpc.UnaryUnaryMultiCallable, answer) -> None:
-    try:
-        rpc(answer, metadata=AUTH, wait_for_ready=True, timeout=30)
-    except grpc.RpcError as error:
-        # The stream asks again for an answer that was lost, and tells of one that came too late.
-        if error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.FAILED_PRECONDITION):
-            raise
+    for tries_left in reversed(range(MAX_RECONNECTS)):
+        try:
+            rpc(answer, metadata=AUTH)
+            return
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+                return  # The answer came too late, and the stream says what happened instead.
+            if error.code() != grpc.StatusCode.UNAVAILABLE or not tries_left:
+                raise
+        time.sleep(0.5)
 
 
 def run(stub: AgentServiceStub, model: str, drop_once: bool) -> None:
