@@ -1,0 +1,41 @@
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { describeResult, explain, isBad } from '../../src/report/report.js';
+import { runJobs } from '../../src/runner/run.js';
+import { selectJobs } from '../../src/runner/select.js';
+import { listen } from '../../src/wire/listen.js';
+
+export const built = (path: string) => fileURLToPath(new URL(`../../../dist/${path}`, import.meta.url));
+
+/** Runs cases in this process, and closes the suite. */
+export async function runSuite(suite, globs = [], options = {}) {
+  try {
+    return await runJobs(suite, selectJobs(suite.jobs, globs), { concurrency: 8, timeoutMs: 45_000, ...options });
+  } finally {
+    await suite.close();
+  }
+}
+
+/** What went wrong, in the words that a user would read. */
+export const problems = (results) =>
+  results
+    .filter(({ status }) => isBad(status))
+    .map((result) => describeResult(result, []))
+    .map((report) => [report.name, ...explain(report)].join('\n'));
+
+/** Runs the built command. */
+export function runCli(args: string[], env = {}): Promise<{ code: number; stdout: string; stderr: string }> {
+  return new Promise((resolve) => {
+    const options = { env: { PATH: process.env.PATH, ...env }, maxBuffer: 2 ** 26 };
+    execFile(process.execPath, [built('conformance/src/main.js'), ...args], options, (error, stdout, stderr) =>
+      resolve({ code: error ? Number(error.code) : 0, stdout, stderr }),
+    );
+  });
+}
+
+/** An adapter must know the runner's port before the runner starts. */
+export async function freePort() {
+  const listener = await listen(() => {}, { host: '127.0.0.1', port: 0 });
+  await listener.close();
+  return Number(new URL(listener.url).port);
+}
