@@ -1,5 +1,5 @@
-import { createFileRegistry, fromBinary } from '@bufbuild/protobuf';
-import { FileDescriptorProtoSchema } from '@bufbuild/protobuf/wkt';
+import { create, createFileRegistry, fromBinary } from '@bufbuild/protobuf';
+import { FileDescriptorProtoSchema, FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
 import { Code, createClient, createRouterTransport } from '@connectrpc/connect';
 import { createAsyncIterable } from '@connectrpc/connect/protocol';
 import { describe, expect, test } from 'vitest';
@@ -48,7 +48,8 @@ describe.each([ServerReflection, AlphaReflection])('$typeName', (service) => {
     ['fileContainingSymbol', 'fenceline.v1.IfBusy'],
   ])('answers %s %s with the file, then all that it imports', async (kind, value) => {
     const files = (await ask(kind, value)).fileDescriptorProto.map((b) => fromBinary(FileDescriptorProtoSchema, b));
-    const registry = createFileRegistry(files[0], (name) => files.find((file) => file.name === name));
+    expect(files[0].name).toBe('fenceline/v1/agent.proto');
+    const registry = createFileRegistry(create(FileDescriptorSetSchema, { file: files.toReversed() }));
     expect(registry.getService(AgentService.typeName).methods).toHaveLength(AgentService.methods.length);
   });
 
