@@ -1,4 +1,4 @@
-import { fromBinary, type MessageInitShape } from '@bufbuild/protobuf';
+import type { MessageInitShape } from '@bufbuild/protobuf';
 import { Code, ConnectError, type HandlerContext, type ServiceImpl } from '@connectrpc/connect';
 import { LRUCache } from 'lru-cache';
 import {
@@ -10,13 +10,13 @@ import {
   type ModelChunk,
   type ModelService,
   type Part,
-  PromptSchema,
   type SendRequest,
 } from '#proto';
 import { quote } from '../../errors.js';
 import type { Model, ModelRequest } from '../model.js';
 import { Flight, type Outcome } from './flight.js';
 import { HostLink } from './host-link.js';
+import { PromptDecoder } from './prompt-decoder.js';
 
 export interface HoldLimits {
   /** How long a request may go on without its host, and how long a finished reply is then held. */
@@ -30,6 +30,7 @@ export class OutlivingService implements ServiceImpl<typeof ModelService> {
   readonly #model: Model;
   readonly #holdMs: number;
   readonly #flights = new Map<string, Flight>();
+  readonly #prompts = new PromptDecoder();
   readonly #outcomes: LRUCache<string, Outcome>;
 
   constructor(model: Model, { holdMs, holdBytes }: HoldLimits) {
@@ -49,7 +50,7 @@ export class OutlivingService implements ServiceImpl<typeof ModelService> {
       throw new ConnectError(`request ${quote(requestId)} was already sent or cancelled`, Code.AlreadyExists);
     }
     signal.throwIfAborted();
-    const flight = new Flight(this.#model, decode(request), new HostLink(request.context, signal));
+    const flight = new Flight(this.#model, this.#decode(request), new HostLink(request.context, signal));
     this.#track(requestId, flight, signal);
     yield* flight.chunks();
   }
@@ -90,6 +91,14 @@ export class OutlivingService implements ServiceImpl<typeof ModelService> {
     this.#outcomes.clear();
   }
 
+  #decode({ requestId, attempt, prompt: bytes, context }: SendRequest): ModelRequest {
+    try {
+      return { requestId, attempt, bytes, prompt: this.#prompts.decode(context?.sessionId ?? '', bytes) };
+    } catch {
+      throw new ConnectError('prompt is not an encoded Prompt', Code.InvalidArgument);
+    }
+  }
+
   #track(requestId: string, flight: Flight, hostLeft: AbortSignal): void {
     let deadline: NodeJS.Timeout | undefined;
     const goOnAlone = (): void => {
@@ -109,14 +118,6 @@ export class OutlivingService implements ServiceImpl<typeof ModelService> {
 
 const RUNNING = { status: LookupStatus.RUNNING } as const;
 const UNKNOWN = { status: LookupStatus.UNKNOWN } as const;
-
-function decode({ requestId, attempt, prompt: bytes }: SendRequest): ModelRequest {
-  try {
-    return { requestId, attempt, bytes, prompt: fromBinary(PromptSchema, bytes) };
-  } catch {
-    throw new ConnectError('prompt is not an encoded Prompt', Code.InvalidArgument);
-  }
-}
 
 /** A generous guess at the objects around an outcome or a part. */
 const OVERHEAD_BYTES = 1024;
