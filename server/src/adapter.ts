@@ -1,0 +1,3 @@
+/** `fenceline/adapter`: the Model contract, and what an adapter needs in order to keep it. */
+export * from './models/kit/index.js';
+export * from './models/model.js';

@@ -1,0 +1,53 @@
+import { BaseAnthropic } from '@anthropic-ai/sdk/client';
+import { create } from '@bufbuild/protobuf';
+import { ModelInfoSchema } from '#proto';
+import { fencedSend } from '../kit/fenced-send.js';
+import { checkOperatorParams } from '../kit/params.js';
+import { bodyRenderer } from '../kit/request-body.js';
+import { checkBaseUrl, checkKey, type ProviderOptions, sdkOptions, sdkRequest } from '../kit/sdk.js';
+import type { Model } from '../model.js';
+import { generationOf } from './generations.js';
+import { head, paramRules } from './head.js';
+import { ACCEPTS, AnthropicHistory } from './history.js';
+import { reader } from './reader.js';
+
+export type AnthropicOptions = ProviderOptions;
+
+/**
+ * A Claude model, over the Messages API. The key and base URL default to `ANTHROPIC_API_KEY` and
+ * `ANTHROPIC_BASE_URL`. Throws `ConfigError` for a missing key, a bad URL or reserved `params`.
+ */
+export function anthropic(options: AnthropicOptions): Model {
+  const { model, dispatcher } = options;
+  const baseUrl = options.baseUrl || process.env.ANTHROPIC_BASE_URL?.trim() || 'https://api.anthropic.com';
+  const params = checkOperatorParams(options.params ?? {}, paramRules);
+  const secrets = Object.values(options.headers ?? {});
+  const client = new BaseAnthropic({
+    ...sdkOptions,
+    // Always a string: without one, the SDK looks for credentials on disk and exchanges tokens.
+    apiKey: checkKey(options.apiKey ?? process.env.ANTHROPIC_API_KEY, 'ANTHROPIC_API_KEY'),
+    baseURL: checkBaseUrl(baseUrl, 'ANTHROPIC_BASE_URL'),
+    defaultHeaders: options.headers,
+    openTelemetry: false,
+  });
+  const render = bodyRenderer({ head: (prompt) => head(model, params, prompt), history: () => new AnthropicHistory() });
+  const { contextTokens, maxOutputTokens, defaultMaxTokens } = generationOf(model);
+
+  return {
+    info: create(ModelInfoSchema, {
+      name: model,
+      adapter: 'anthropic',
+      paramsJson: JSON.stringify(params),
+      maxInputTokens: options.maxInputTokens ?? Math.max(0, contextTokens - defaultMaxTokens),
+      maxOutputTokens,
+      accepts: [...ACCEPTS],
+      hostedTools: [...paramRules.hostedTools],
+      structuredOutput: true,
+    }),
+    send: (request, context, { signal } = {}) =>
+      fencedSend(context, { signal, secrets, dispatcher }, async (reply, transport) => {
+        const body = await render(request.prompt, context);
+        await client.post('/v1/messages', sdkRequest(body, transport.events(reader(reply)))).asResponse();
+      }),
+  };
+}

@@ -1,0 +1,127 @@
+import type {
+  ContentBlock,
+  MessageDeltaUsage,
+  RawContentBlockDelta,
+  RawMessageStreamEvent,
+  StopReason,
+} from '@anthropic-ai/sdk/resources/messages';
+import { FinishReason } from '#proto';
+import { parts, type TokenCounts } from '../kit/chunks.js';
+import { type JsonObject, members, objectOr } from '../kit/json.js';
+import { classify } from '../kit/rejections.js';
+import type { Reply } from '../kit/reply.js';
+import type { EventReader } from '../kit/transport.js';
+
+/** Any other stop reason, such as `schema_enforcement_failed`, marks a reply that must not be used. */
+const FINISHES: Partial<Record<StopReason, FinishReason>> = {
+  end_turn: FinishReason.COMPLETE,
+  stop_sequence: FinishReason.COMPLETE,
+  tool_use: FinishReason.COMPLETE,
+  max_tokens: FinishReason.TRUNCATED,
+  model_context_window_exceeded: FinishReason.TRUNCATED,
+  refusal: FinishReason.REFUSED,
+  pause_turn: FinishReason.PAUSED,
+};
+
+interface OpenBlock {
+  readonly block: ContentBlock;
+  /** Never parsed here: the SDK's own helper would repair a cut-off call into a plausible one. */
+  inputJson: string;
+}
+
+/** Reads a Messages stream. */
+export function reader(reply: Reply): EventReader {
+  const open = new Map<number, OpenBlock>();
+  let counts: TokenCounts = {};
+  let stopReason: StopReason | null = null;
+
+  return (data) => {
+    const event: RawMessageStreamEvent | { type: 'error' } = JSON.parse(data);
+    switch (event.type) {
+      case 'content_block_delta':
+        return extend(reply, opened(open, event.index), event.delta);
+      case 'content_block_start': {
+        const block = event.content_block;
+        open.set(event.index, { block, inputJson: '' });
+        if (block.type === 'text') reply.text(block.text);
+        if (block.type === 'thinking') reply.thinking(block.thinking);
+        return;
+      }
+      case 'content_block_stop':
+        finish(reply, opened(open, event.index));
+        return void open.delete(event.index);
+      case 'message_start':
+        counts = counted(counts, event.message.usage);
+        return reply.usage(counts);
+      case 'message_delta':
+        counts = counted(counts, event.usage);
+        stopReason = event.delta.stop_reason ?? stopReason;
+        return;
+      case 'message_stop': {
+        const reason = stopReason && FINISHES[stopReason];
+        for (const block of open.values()) finish(reply, block);
+        if (reason) return reply.done(reason, counts);
+        reply.usage(counts);
+        return reply.fail(`The provider gave up on its reply, with stop reason ${stopReason}`);
+      }
+      case 'error':
+        return reply.reject(classify(event));
+    }
+  };
+}
+
+function opened(open: Map<number, OpenBlock>, index: number): OpenBlock {
+  const block = open.get(index);
+  if (!block) throw new Error(`block ${index} is not open`);
+  return block;
+}
+
+/** Counts are cumulative, and null where they have not changed. */
+const counted = (before: TokenCounts, usage: Partial<MessageDeltaUsage> | undefined): TokenCounts => ({
+  input: usage?.input_tokens ?? before.input,
+  output: usage?.output_tokens ?? before.output,
+  cacheRead: usage?.cache_read_input_tokens ?? before.cacheRead,
+  cacheWrite: usage?.cache_creation_input_tokens ?? before.cacheWrite,
+});
+
+function extend(reply: Reply, open: OpenBlock, delta: RawContentBlockDelta): void {
+  const { block } = open;
+  if (delta.type === 'text_delta' && block.type === 'text') {
+    block.text += delta.text;
+    reply.text(delta.text);
+  } else if (delta.type === 'input_json_delta') {
+    open.inputJson += delta.partial_json;
+  } else if (delta.type === 'thinking_delta' && block.type === 'thinking') {
+    block.thinking += delta.thinking;
+    reply.thinking(delta.thinking);
+  } else if (delta.type === 'signature_delta' && block.type === 'thinking') {
+    block.signature = (block.signature ?? '') + delta.signature;
+  } else if (delta.type === 'citations_delta' && block.type === 'text') {
+    block.citations = [...(block.citations ?? []), delta.citation];
+  }
+}
+
+function finish(reply: Reply, { block, inputJson }: OpenBlock): void {
+  if (block.type === 'text') {
+    const { type: _, text, ...extra } = block;
+    if (text) reply.part(parts.text(text), extraJson(extra));
+  } else if (block.type === 'tool_use') {
+    const { type: _, id, name, input, caller, ...extra } = block;
+    const call = parts.toolCall(name, inputJson || JSON.stringify(input), id);
+    reply.part(call, extraJson(caller?.type === 'direct' ? extra : { caller, ...extra }));
+  } else if (block.type === 'thinking') {
+    // Thinking that was cut off has no signature, and cannot be replayed.
+    reply.part(parts.reasoning(block.thinking), block.signature ? JSON.stringify(block) : undefined);
+  } else if (block.type === 'redacted_thinking') {
+    reply.part(parts.reasoning(''), JSON.stringify(block));
+  } else {
+    const whole = inputJson && `{${members({ ...block, input: null })}"input":${objectOr(inputJson, '{}')}}`;
+    reply.part(parts.hosted(block.type), whole || JSON.stringify(block));
+  }
+}
+
+/** Fields that a part has no room for, such as citations. Most blocks have none, and cost no artifact. */
+function extraJson(extra: JsonObject): string | undefined {
+  const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : value != null);
+  return Object.values(extra).some(isSet) ? JSON.stringify(extra) : undefined;
+}

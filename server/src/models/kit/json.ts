@@ -1,0 +1,31 @@
+// Requests are assembled as JSON text, so that tool input and schemas are never parsed and
+// printed again, which would round big integers and reorder numeric keys.
+
+export type JsonObject = Record<string, unknown>;
+
+export const isObject = (value: unknown): value is JsonObject =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+export function tryParse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A JSON string. Providers refuse lone surrogates, so those are replaced, as protobuf does. */
+export const str = (text: string): string => JSON.stringify(text.toWellFormed());
+
+/** Checks text that is about to be spliced into a request, where a stray brace could add fields. */
+export const objectOr = (json: string, fallback: string): string => (isObject(tryParse(json)) ? json : fallback);
+
+/** The members of an object without its braces, each followed by a comma. Null and undefined are left out. */
+export const members = (object: JsonObject): string =>
+  Object.entries(object)
+    .map(([key, value]) => (value === null || value === undefined ? '' : `${str(key)}:${JSON.stringify(value)},`))
+    .join('');
+
+/** `"key":[…],`, or nothing for an empty list. */
+export const listMember = (key: string, items: readonly string[]): string =>
+  items.length > 0 ? `"${key}":[${items.join(',')}],` : '';
