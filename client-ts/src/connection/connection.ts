@@ -3,7 +3,7 @@ import { FencelineError, isTransient } from '../errors.js';
 import type { Link, UnaryCall } from './link.js';
 import { plainLink } from './plain-link.js';
 import { platform } from './platform.js';
-import { addressOf, type ServerOptions, type Services, servicesAt } from './services.js';
+import { addressOf, type RunServices, runServices, type ServerOptions, transportTo } from './services.js';
 import { defaultHeartbeatMs, missedBeats } from './watchdog.js';
 
 export interface ConnectionOptions extends ServerOptions {
@@ -33,7 +33,7 @@ export class Connection {
   heartbeatMs = defaultHeartbeatMs;
   /** Whether the server has ever answered. */
   reached = false;
-  #route: { name: string; services: Services; link: Link } | undefined;
+  #route: { name: string; services: RunServices; link: Link } | undefined;
 
   constructor(private readonly options: ConnectionOptions) {}
 
@@ -59,7 +59,7 @@ export class Connection {
   }
 
   /** Makes any RPC that is safe to repeat, through outages. Rejects with a `FencelineError`. */
-  async call<T>(rpc: (services: Services, options: CallOptions) => Promise<T>, bytes = 0): Promise<T> {
+  async call<T>(rpc: (services: RunServices, options: CallOptions) => Promise<T>, bytes = 0): Promise<T> {
     return this.#retry(this.#resolve().services, (services, failures) =>
       rpc(services, { timeoutMs: Math.ceil(this.patienceMs(bytes) * (failures + 1)) }),
     );
@@ -105,11 +105,11 @@ export class Connection {
     return new FencelineError('unreachable', message, {}, { cause: error.cause });
   }
 
-  #resolve(): { services: Services; link: Link } {
+  #resolve(): { services: RunServices; link: Link } {
     if (this.#route) return this.#route;
     const { transport, exchange = true } = this.options;
     const address = addressOf(this.options);
-    const services = servicesAt(address, transport);
+    const services = runServices(transportTo(address, transport));
     const plain = plainLink(services.agents);
     const link = (exchange && !transport && platform.exchange?.(address, plain)) || plain;
     this.#route = {

@@ -18,17 +18,34 @@ export interface ServerOptions {
   readonly transport?: Transport;
 }
 
-export interface Services {
+/** What agents and sessions call. A bundle that uses nothing else leaves the other services out. */
+export interface RunServices {
   readonly agents: Client<typeof AgentService>;
   readonly sessions: Client<typeof SessionService>;
   readonly artifacts: Client<typeof ArtifactService>;
+}
+
+export interface Services extends RunServices {
   readonly schedules: Client<typeof ScheduleService>;
   readonly host: Client<typeof HostService>;
 }
 
 /** The generated clients, with the token applied. They do not retry, and they throw `ConnectError`. */
 export function connect(options: ServerOptions = {}): Services {
-  return servicesAt(addressOf(options), options.transport);
+  const transport = transportTo(addressOf(options), options.transport);
+  return {
+    ...runServices(transport),
+    schedules: createClient(ScheduleService, transport),
+    host: createClient(HostService, transport),
+  };
+}
+
+export function runServices(transport: Transport): RunServices {
+  return {
+    agents: createClient(AgentService, transport),
+    sessions: createClient(SessionService, transport),
+    artifacts: createClient(ArtifactService, transport),
+  };
 }
 
 export function addressOf(options: ServerOptions): Address {
@@ -36,18 +53,8 @@ export function addressOf(options: ServerOptions): Address {
   return { url: checkUrl(url), token: checkToken(token?.trim()) };
 }
 
-export function servicesAt({ url, token }: Address, transport: Transport = platform.transport(url)): Services {
-  const authorised = token ? withToken(transport, token) : transport;
-  return {
-    agents: createClient(AgentService, authorised),
-    sessions: createClient(SessionService, authorised),
-    artifacts: createClient(ArtifactService, authorised),
-    schedules: createClient(ScheduleService, authorised),
-    host: createClient(HostService, authorised),
-  };
-}
-
-function withToken(transport: Transport, token: string): Transport {
+export function transportTo({ url, token }: Address, transport = platform.transport(url)): Transport {
+  if (!token) return transport;
   const authorise = (init: HeadersInit | undefined): Headers => {
     const headers = new Headers(init);
     headers.set('authorization', `Bearer ${token}`);
