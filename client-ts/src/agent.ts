@@ -49,7 +49,11 @@ export class Agent<Output = unknown> {
   readonly #parked = new Map<string, Executor>();
   #settings: wire.AgentSettings | undefined;
 
+  /** `connection` is how a session shares its own. */
   constructor(options: AgentOptions<Output> = {}, connection = new Connection(options)) {
+    text('agent', options.agent);
+    text('provider.name', options.provider?.name);
+    text('provider.apiKey', options.provider?.apiKey);
     this.#options = options;
     this.#connection = connection;
     this.#tools = new Map(options.tools?.map((tool) => [tool.name, tool]));

@@ -12,7 +12,6 @@ interface OpenCall {
   readonly execution: Execution;
   /** Kept until the call's event arrives, in case the call is dispatched here again. */
   report?: Report;
-  submitting?: boolean;
 }
 
 /** Runs one run's tool calls, each at most once, however often it is dispatched. It outlives any one stream. */
@@ -36,15 +35,11 @@ export class Executor {
       call.report = await call.execution.run(this.tools.get(dispatch.tool), runId);
     }
     const call = this.#open.get(callId);
-    if (!call?.report || call.submitting || call.execution.stopped) return;
-    call.submitting = true;
-    try {
-      const refusal = await this.#submit(runId, callId, call.report);
-      const second = refusal && (await this.#submit(runId, callId, undeliverable(refusal)));
-      if (second) throw second;
-    } finally {
-      call.submitting = false;
-    }
+    if (!call?.report || call.execution.stopped) return;
+    // A repeated dispatch came over a working connection, which an earlier submission may still be waiting for.
+    const refusal = await this.#submit(runId, callId, call.report);
+    const second = refusal && (await this.#submit(runId, callId, undeliverable(refusal)));
+    if (second) throw second;
   }
 
   /** The call has its outcome. With `why`, its handler may still be running, and is told to stop. */

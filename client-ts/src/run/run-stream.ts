@@ -7,14 +7,10 @@ import type { Run } from './run.js';
 export class RunStream<Output = unknown> implements AsyncIterable<AgentEvent>, PromiseLike<RunResult<Output>> {
   readonly #run: Run<Output>;
   readonly #events: EventQueue;
-  readonly #result: Promise<RunResult<Output>>;
 
-  /** `result` may add work that follows the run. */
-  constructor(run: Run<Output>, events: EventQueue, result = run.result) {
+  constructor(run: Run<Output>, events: EventQueue) {
     this.#run = run;
     this.#events = events;
-    this.#result = result;
-    result.catch(() => {});
   }
 
   /** Resolves once the server has recorded the run. */
@@ -28,7 +24,7 @@ export class RunStream<Output = unknown> implements AsyncIterable<AgentEvent>, P
 
   /** Rejects with a `FencelineError` if the run was refused, failed, or was detached from. */
   result(): Promise<RunResult<Output>> {
-    return this.#result;
+    return this.#run.result;
   }
 
   /** Stops the run, which then ends with the stop reason `aborted`. */
@@ -51,6 +47,6 @@ export class RunStream<Output = unknown> implements AsyncIterable<AgentEvent>, P
     onResult?: ((result: RunResult<Output>) => A | PromiseLike<A>) | null,
     onError?: ((error: unknown) => B | PromiseLike<B>) | null,
   ): Promise<A | B> {
-    return this.#result.then(onResult, onError);
+    return this.#run.result.then(onResult, onError);
   }
 }

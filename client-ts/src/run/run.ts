@@ -10,7 +10,7 @@ import { ask, decisionCall, type PermissionHandler } from '../permission.js';
 import type { Schema } from '../schema.js';
 import type { EventQueue } from './event-queue.js';
 import type { Executor } from './executor.js';
-import { Follower, type FrameListener } from './follow.js';
+import { Follower, type FrameListener } from './follower.js';
 import { type RunResult, toResult } from './result.js';
 import { Transcript } from './transcript.js';
 
@@ -48,11 +48,14 @@ export class Run<Output> implements FrameListener {
     this.#transcript = new Transcript(plan.prompt);
     this.#follower = new Follower(plan.connection, plan.opening, plan.openingBytes ?? 0, this);
     plan.signal?.addEventListener('abort', this.abort);
-    queueMicrotask(() => this.#guard(() => this.#start()));
+    // The wait lets an abort or a detach that follows at once shape the request.
+    Promise.resolve()
+      .then(() => this.#start())
+      .catch(this.failed);
   }
 
   readonly abort = (): void => {
-    if (this.#aborting) return;
+    if (this.#aborting || this.#follower.complete) return;
     this.#aborting = true;
     this.plan.executor?.settleAll('The run was aborted');
     // Without a run id yet, this waits for the acceptance: the request may have been recorded already.
@@ -91,14 +94,6 @@ export class Run<Output> implements FrameListener {
     this.#result.reject(error);
   };
 
-  #guard(action: () => void): void {
-    try {
-      action();
-    } catch (error) {
-      this.failed(error);
-    }
-  }
-
   #start(): void {
     if (this.plan.signal?.aborted) this.abort();
     if (this.#aborting && this.plan.opening.case === 'runAgent') {
@@ -106,6 +101,8 @@ export class Run<Output> implements FrameListener {
       this.#event({ type: 'done', stopReason: 'aborted', usage: { inputTokens: 0, outputTokens: 0 } });
       return;
     }
+    // A call that is dispatched to a caller on its way out would be left in doubt.
+    if (this.#detaching) this.plan.opening.value.executorId = '';
     this.#follower.open();
   }
 

@@ -11,10 +11,12 @@ export interface FrameListener {
 
 /** A run's frames, across any number of connections. The opening call is repeated until it is accepted. */
 export class Follower implements Sink {
+  /** The run's last event has arrived. */
+  complete = false;
   #runId = '';
   #cursor = '';
   #outage: Outage | undefined;
-  #finished = false;
+  #closed = false;
   #cancel: (() => void) | undefined;
 
   constructor(
@@ -31,16 +33,16 @@ export class Follower implements Sink {
   }
 
   close(): void {
-    // A finished stream ends by itself, which leaves its connection fit for reuse.
-    if (!this.#finished) this.#cancel?.();
-    this.#finished = true;
+    this.#closed = true;
+    // A complete stream ends by itself, which leaves its connection fit for reuse.
+    if (!this.complete) this.#cancel?.();
   }
 
   frame(frame: RunFrame): void {
     const { kind, cursor } = frame;
     if (kind.case === 'event') {
       this.#cursor = cursor;
-      this.#finished = kind.value.kind.case === 'done' || kind.value.kind.case === 'error';
+      this.complete = kind.value.kind.case === 'done' || kind.value.kind.case === 'error';
     } else if (kind.case === 'accepted') {
       this.#runId = kind.value.runId;
       this.#outage = undefined;
@@ -51,14 +53,13 @@ export class Follower implements Sink {
   }
 
   end(error?: FencelineError): void {
-    if (this.#finished) return;
+    if (this.#closed) return;
     // A server that sheds load should not get the same new run again; its caller decides.
     const shed = error?.code === 'overloaded' && this.opening.case === 'runAgent' && !this.#runId && !this.#outage;
     this.#outage ??= newOutage();
     const cause = error ?? new FencelineError('unreachable', 'the stream ended before the run');
     const next = shed ? cause : this.connection.afterFailure(cause, this.#outage);
     if (typeof next !== 'number') {
-      this.#finished = true;
       this.listener.failed(next);
       return;
     }
