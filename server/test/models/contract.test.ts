@@ -1,4 +1,4 @@
-import { anthropic } from '../../src/models/anthropic/index.js';
+import { bridged, builtIn } from './adapters.js';
 import { modelContract } from './contract.js';
 
-modelContract('anthropic', ({ url, ...rest }) => anthropic({ model: 'claude-sonnet-4-6', baseUrl: url, ...rest }));
+for (const adapter of [...builtIn, ...bridged]) modelContract(...adapter);

@@ -1,9 +1,20 @@
 import { type Attachment, type Message, type Part, Role, type ToolResult } from '#proto';
-import { callIdOf, fileOf, IMAGE_TYPES, inputOf, type Load, PDF, resultText } from '../kit/content.js';
+import {
+  callIdOf,
+  fileOf,
+  IMAGE_TYPES,
+  inputOf,
+  type Load,
+  opaqueOf,
+  PDF,
+  PLAIN_TEXT,
+  resultText,
+  textOf,
+} from '../kit/content.js';
 import { members, str } from '../kit/json.js';
 import type { HistoryWriter } from '../kit/request-body.js';
 
-export const ACCEPTS: readonly string[] = [...IMAGE_TYPES, PDF, 'text/plain'];
+export const ACCEPTS: readonly string[] = [...IMAGE_TYPES, PDF, PLAIN_TEXT];
 
 type Side = 'user' | 'assistant';
 
@@ -65,14 +76,14 @@ export class AnthropicHistory implements HistoryWriter {
 }
 
 /** Empty for a part that the API would refuse: blank text, or a block whose opaque side is gone. */
-function blockJson({ kind, opaque }: Part, load: Load): string {
-  const stored = opaque ? load(opaque).toString() : '';
+function blockJson(part: Part, load: Load): string {
+  const { kind, opaque } = part;
   switch (kind.case) {
     case 'text':
-      return textJson(kind.value, stored && members(JSON.parse(stored)));
+      return textJson(kind.value, members(opaqueOf(part, load)));
     case 'toolCall': {
       const call = kind.value;
-      const extra = stored && members(JSON.parse(stored));
+      const extra = members(opaqueOf(part, load));
       return `{"type":"tool_use",${extra}"id":${str(callIdOf(call))},"name":${str(call.tool)},"input":${inputOf(call)}}`;
     }
     case 'toolResult':
@@ -80,7 +91,7 @@ function blockJson({ kind, opaque }: Part, load: Load): string {
     case 'attachment':
       return attachmentJson(kind.value, load);
     default:
-      return stored;
+      return opaque ? load(opaque).toString() : '';
   }
 }
 
@@ -95,10 +106,11 @@ function resultJson(result: ToolResult, load: Load): string {
 }
 
 function attachmentJson(attachment: Attachment, load: Load): string {
-  const { name, mediaType, bytes } = fileOf(attachment, ACCEPTS, load);
+  const file = fileOf(attachment, ACCEPTS, load);
+  const { name, mediaType, bytes } = file;
   const source =
-    mediaType === 'text/plain'
-      ? `{"type":"text","media_type":"text/plain","data":${str(new TextDecoder().decode(bytes))}}`
+    mediaType === PLAIN_TEXT
+      ? `{"type":"text","media_type":"text/plain","data":${str(textOf(file))}}`
       : `{"type":"base64","media_type":"${mediaType}","data":"${bytes.toString('base64')}"}`;
   if (IMAGE_TYPES.includes(mediaType)) return `{"type":"image","source":${source}}`;
   return `{"type":"document",${name && `"title":${str(name)},`}"source":${source}}`;

@@ -7,7 +7,7 @@ import type {
 } from '@anthropic-ai/sdk/resources/messages';
 import { FinishReason } from '#proto';
 import { parts, type TokenCounts } from '../kit/chunks.js';
-import { type JsonObject, members, objectOr } from '../kit/json.js';
+import { extraJson, members, objectOr } from '../kit/json.js';
 import { classify } from '../kit/rejections.js';
 import type { Reply } from '../kit/reply.js';
 import type { EventReader } from '../kit/transport.js';
@@ -118,10 +118,4 @@ function finish(reply: Reply, { block, inputJson }: OpenBlock): void {
     const whole = inputJson && `{${members({ ...block, input: null })}"input":${objectOr(inputJson, '{}')}}`;
     reply.part(parts.hosted(block.type), whole || JSON.stringify(block));
   }
-}
-
-/** Fields that a part has no room for, such as citations. Most blocks have none, and cost no artifact. */
-function extraJson(extra: JsonObject): string | undefined {
-  const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : value != null);
-  return Object.values(extra).some(isSet) ? JSON.stringify(extra) : undefined;
 }

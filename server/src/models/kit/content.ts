@@ -2,6 +2,7 @@ import {
   type ArtifactRef,
   type Attachment,
   type Message,
+  type Part,
   type PromptTool,
   RejectionReason,
   type ToolCall,
@@ -9,11 +10,12 @@ import {
 } from '#proto';
 import { quote } from '../../errors.js';
 import type { ModelContext } from '../model.js';
-import { objectOr } from './json.js';
+import { type JsonObject, objectOr, str } from './json.js';
 import { Rejected } from './rejections.js';
 
 export const IMAGE_TYPES: readonly string[] = ['image/jpeg', 'image/png', 'image/gif', 'image/webp'];
 export const PDF = 'application/pdf';
+export const PLAIN_TEXT = 'text/plain';
 
 /** The bytes of a ref that `loadArtifacts` has read. */
 export type Load = (ref: ArtifactRef) => Buffer;
@@ -55,9 +57,13 @@ function refOf({ source }: Attachment): ArtifactRef {
   throw new Rejected(RejectionReason.CONTENT_UNSUPPORTED, 'An attachment in a prompt must be a ref');
 }
 
+/** What `Reply.part` stored beside a part. */
+export const opaqueOf = ({ opaque }: Part, load: Load): JsonObject =>
+  opaque ? JSON.parse(load(opaque).toString()) : {};
+
 export interface AttachedFile {
   readonly name: string;
-  /** One of the accepted types, so safe to splice into JSON. */
+  /** One of the accepted types. */
   readonly mediaType: string;
   readonly bytes: Buffer;
 }
@@ -68,6 +74,14 @@ export function fileOf(attachment: Attachment, accepts: readonly string[], load:
   if (accepts.includes(mediaType)) return { name: attachment.name, mediaType, bytes: load(ref) };
   throw new Rejected(RejectionReason.CONTENT_UNSUPPORTED, `This model cannot take ${quote(mediaType)} attachments`);
 }
+
+export const textOf = (file: AttachedFile): string => new TextDecoder().decode(file.bytes);
+
+/** A text file for an API that has no block for one. */
+export const fileInWords = (file: AttachedFile): string => `Attached file ${str(file.name)}:\n${textOf(file)}`;
+
+export const dataUrlOf = (file: AttachedFile): string =>
+  `data:${file.mediaType};base64,${file.bytes.toString('base64')}`;
 
 /** A call and its result get the same id: the provider's own if every provider would take it. */
 export function callIdOf(part: ToolCall | ToolResult): string {

@@ -1,5 +1,5 @@
 export { chunks, parts, rejection, type TokenCounts, usageOf } from './chunks.js';
-export { callIdOf, fileOf, inputOf, type Load, loadArtifacts, resultText, schemaOf } from './content.js';
+export { callIdOf, fileOf, inputOf, type Load, loadArtifacts, opaqueOf, resultText, schemaOf } from './content.js';
 export { type Exchange, fencedSend, type SendOptions } from './fenced-send.js';
 export { classify, Rejected, retryAfterMs, scrub } from './rejections.js';
 export type { Reply } from './reply.js';

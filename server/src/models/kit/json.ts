@@ -29,3 +29,9 @@ export const members = (object: JsonObject): string =>
 /** `"key":[…],`, or nothing for an empty list. */
 export const listMember = (key: string, items: readonly string[]): string =>
   items.length > 0 ? `"${key}":[${items.join(',')}],` : '';
+
+/** The fields of a block that a part has no room for. Most blocks have none, and so cost no artifact. */
+export function extraJson(extra: JsonObject): string | undefined {
+  const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : value != null);
+  return Object.values(extra).some(isSet) ? JSON.stringify(extra) : undefined;
+}

@@ -62,6 +62,7 @@ function errorIn(body: unknown): JsonObject {
   }
   if (Array.isArray(body)) return errorIn(body[0]);
   if (!isObject(body)) return {};
+  if (isObject(body.response)) return errorIn(body.response);
   if (typeof body.error === 'string') return { message: body.error };
   return isObject(body.error) ? body.error : body;
 }

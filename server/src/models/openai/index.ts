@@ -1,0 +1,83 @@
+import { create } from '@bufbuild/protobuf';
+import { OpenAI } from 'openai/client';
+import { ConfigError } from '#client';
+import { ModelInfoSchema } from '#proto';
+import { IMAGE_TYPES, PDF, PLAIN_TEXT } from '../kit/content.js';
+import { fencedSend } from '../kit/fenced-send.js';
+import { checkOperatorParams, mergeParams } from '../kit/params.js';
+import { bodyRenderer } from '../kit/request-body.js';
+import { checkBaseUrl, checkKey, type ProviderOptions, sdkOptions, sdkRequest } from '../kit/sdk.js';
+import type { Model } from '../model.js';
+import { chat } from './chat.js';
+import { isOpenAiModel, limitsOf } from './generations.js';
+import { responses } from './responses.js';
+
+export interface OpenAiOptions extends ProviderOptions {
+  /** Defaults to `responses` for OpenAI's own models and address, and to `chat` for the rest. */
+  readonly api?: 'responses' | 'chat';
+  /** The attachment types that the model takes. Defaults to images, PDFs and plain text. */
+  readonly accepts?: readonly string[];
+}
+
+const OPENAI_URL = 'https://api.openai.com/v1';
+
+/**
+ * A model of OpenAI's, or of a compatible server. The key and base URL default to
+ * `OPENAI_API_KEY` and `OPENAI_BASE_URL`. That key never goes to a different `baseUrl`, which gets
+ * `apiKey` or no key at all. Throws `ConfigError` for a missing key, a bad URL or reserved `params`.
+ */
+export function openai(options: OpenAiOptions): Model {
+  const { model, dispatcher, accepts = [...IMAGE_TYPES, PDF, PLAIN_TEXT] } = options;
+  const { client, official } = connect(options);
+  const api = options.api ?? (official || isOpenAiModel(model) ? 'responses' : 'chat');
+  if (api !== 'responses' && api !== 'chat') throw new ConfigError('invalid_api', 'api must be "responses" or "chat"');
+  const dialect = api === 'chat' ? chat : responses;
+  const params = checkOperatorParams(options.params ?? {}, dialect.paramRules);
+  const secrets = Object.values(options.headers ?? {});
+  const render = bodyRenderer({
+    head: (prompt) => dialect.head(model, mergeParams(params, prompt.paramsJson, dialect.paramRules), prompt),
+    history: () => dialect.history(accepts),
+  });
+  const limits = limitsOf(model);
+
+  return {
+    info: create(ModelInfoSchema, {
+      name: model,
+      // The two APIs cannot read each other's opaque blocks.
+      adapter: api === 'chat' ? 'openai-chat' : 'openai',
+      paramsJson: JSON.stringify(params),
+      maxInputTokens: options.maxInputTokens ?? limits.maxInputTokens,
+      maxOutputTokens: limits.maxOutputTokens,
+      accepts: [...accepts],
+      hostedTools: [...dialect.paramRules.hostedTools],
+      structuredOutput: true,
+    }),
+    send: (request, context, { signal } = {}) =>
+      fencedSend(context, { signal, secrets, dispatcher }, async (reply, transport) => {
+        const body = await render(request.prompt, context);
+        const reader = dialect.reader(reply);
+        await client.post(dialect.path, sdkRequest(body, transport.events(reader.read))).asResponse();
+        reader.end?.();
+      }),
+  };
+}
+
+function connect({ apiKey, baseUrl, headers }: OpenAiOptions): { client: OpenAI; official: boolean } {
+  const { OPENAI_API_KEY, OPENAI_BASE_URL } = process.env;
+  const defaultUrl = OPENAI_BASE_URL?.trim() || OPENAI_URL;
+  const baseURL = checkBaseUrl(baseUrl || defaultUrl, 'OPENAI_BASE_URL');
+  const isAt = (url: string): boolean => URL.canParse(url) && new URL(url).origin === new URL(baseURL).origin;
+  const keyless = apiKey === undefined && !isAt(defaultUrl) && !isAt(OPENAI_URL);
+  // The SDK insists on a key even when its header is removed.
+  const key = keyless ? 'none' : checkKey(apiKey ?? OPENAI_API_KEY, 'OPENAI_API_KEY');
+  const client = new OpenAI({
+    ...sdkOptions,
+    apiKey: key,
+    adminAPIKey: null,
+    baseURL,
+    defaultHeaders: keyless ? { authorization: null, ...headers } : headers,
+    // The environment's organization and project belong with the environment's key.
+    ...(key !== OPENAI_API_KEY?.trim() && { organization: null, project: null }),
+  });
+  return { client, official: isAt(OPENAI_URL) };
+}
