@@ -1,13 +1,15 @@
 #!/usr/bin/env node
-import { Command, CommanderError, InvalidArgumentError } from 'commander';
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import { adapterCases } from './adapter/cases/index.js';
 import { openAdapterSuite } from './adapter/suite.js';
 import { execute, exitCodes, type RunFlags } from './execute.js';
 import { printable } from './report/report.js';
 import { messageOf, SetupError } from './runner/case.js';
+import { openServerSuite, serverCatalogue } from './server/suite.js';
+import { type Protocol, protocols } from './wire/connection.js';
 import type { ListenOptions } from './wire/listen.js';
 
-const tokenVariables = ['FENCELINE_TOKEN', 'FENCELINE_SECOND_TOKEN', 'FENCELINE_ADAPTER_TOKEN'] as const;
+const tokenVariables = ['FENCELINE_TOKEN', 'FENCELINE_ADAPTER_TOKEN'] as const;
 const secrets = tokenVariables.flatMap((name) => process.env[name]?.trim() || []);
 
 function tokenFrom(variable: (typeof tokenVariables)[number]): string {
@@ -30,6 +32,12 @@ const integer =
     if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
     throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
   };
+
+function protocol(text: string): Protocol {
+  const known = protocols.find((name) => name === text);
+  if (!known) throw new InvalidArgumentError(`It must be one of ${protocols.join(', ')}.`);
+  return known;
+}
 
 const repeated =
   <T>(parse: (text: string) => T) =>
@@ -56,6 +64,36 @@ function suiteCommand(name: string, defaults: { port: number; concurrency: numbe
     .option('--port <port>', 'where the runner listens', integer(0, 65_535), defaults.port)
     .option('--advertise <url>', `the address at which the ${name} reaches the runner`, httpUrl);
 }
+
+interface ServerFlags extends RunFlags, ListenOptions {
+  readonly protocol?: [Protocol, ...Protocol[]];
+  readonly node?: URL[];
+  readonly secondToken?: string;
+  readonly agent?: string;
+}
+
+suiteCommand('server', { port: 0, concurrency: 16 })
+  .summary('check a deployment')
+  .description(
+    'Checks a deployment, with the token in FENCELINE_TOKEN. It uses only the scripted model and deletes what it ' +
+      "made. With an admin token it also registers adapters of its own, to check the host's side of the model contract.",
+  )
+  .option('--protocol <name>', `${protocols.join(', ')} (repeatable; default: all)`, repeated(protocol))
+  .option('--node <url>', "one node's own address; two or more add cross-node cases", repeated(httpUrl))
+  .addOption(
+    new Option('--second-token <token>', "another tenant's token, for isolation cases").env('FENCELINE_SECOND_TOKEN'),
+  )
+  .option('--agent <name>', 'a host agent on the scripted model, for schedule and host agent cases')
+  .action(async (url: URL, flags: ServerFlags) => {
+    const secondToken = flags.secondToken?.trim();
+    if (secondToken) secrets.push(secondToken);
+    const target = { ...flags, url, secondToken, nodes: flags.node, protocols: flags.protocol ?? protocols };
+    const open = () => openServerSuite({ ...target, token: tokenFrom('FENCELINE_TOKEN') });
+    process.exitCode = await execute(
+      { target: url, catalogue: serverCatalogue(target.protocols), secrets, open },
+      flags,
+    );
+  });
 
 suiteCommand('adapter', { port: 7412, concurrency: 4 })
   .summary('check a ModelService')

@@ -1,13 +1,23 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { adapterCases } from '../src/adapter/cases/index.js';
+import { statusName } from '../src/runner/expect.js';
+import { serverCases } from '../src/server/cases/index.js';
+import { statuses } from '../src/server/error-codes.js';
 
 const protocol = readFileSync(new URL('../../docs/protocol.md', import.meta.url), 'utf8');
 const rules = [...protocol.matchAll(/^### (.+)$/gm)].map(([, anchor]) => anchor);
-const cases = [...adapterCases];
+const cases = [...serverCases, ...adapterCases];
 
 test('every cited rule exists, once, and every rule is cited', () => {
   expect(rules.toSorted()).toEqual([...new Set(cases.map(({ rule }) => rule))].sort());
+});
+
+test('the table of error codes agrees with the statuses that the cases expect', () => {
+  const rows = [...protocol.matchAll(/^\| `([a-z_]+)` \| `([A-Z_]+)` \|/gm)].map(([, code, status]) => [code, status]);
+  const expected = Object.entries(statuses).map(([code, status]) => [code, statusName(status)]);
+  const beyondACaller = ['overloaded', 'newer_format', 'artifact_corrupt', 'unavailable', 'internal'];
+  expect(rows.filter(([code]) => !beyondACaller.includes(code)).sort()).toEqual(expected.sort());
 });
 
 test('case names are distinct paths', () => {

@@ -30,6 +30,12 @@ export class Inbox<T> {
     await this.watch('the end of the stream', () => undefined);
   }
 
+  /** Waits for the stream to end, and throws its error if it has one. */
+  async closed(): Promise<void> {
+    await this.settled();
+    if (this.error) throw this.error;
+  }
+
   /** Hangs up, as a caller that crashed would. */
   async drop(): Promise<void> {
     this.#dropped.abort();

@@ -33,7 +33,7 @@ export const identityCases: AdapterCase[] = [
         const sending = t.send({ client: t.withToken(token) });
         await sending.settled();
         sending.requestsMade(0);
-        await failsWith(sending.error ? Promise.reject(sending.error) : Promise.resolve(), Code.Unauthenticated);
+        await failsWith(sending.closed(), Code.Unauthenticated);
       },
     },
     {
