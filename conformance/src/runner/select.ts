@@ -5,7 +5,7 @@ type Named = Pick<Job, 'name' | 'protocol'>;
 
 /** A glob matches a case's name with or without its protocol, and everything under a folder that it names. */
 function matcher(glob: string): (job: Named) => boolean {
-  const matches = picomatch([glob, `${glob.replace(/\/$/, '')}/**`]);
+  const matches = picomatch(`${glob.replace(/\/$/, '')}{,/**}`, { nonegate: true });
   return (job) => matches(job.name) || matches(fullName(job));
 }
 
