@@ -1,7 +1,9 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { create, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+import { afterAll, beforeEach } from 'vitest';
 import { ArtifactRefSchema, MessageSchema, type ModelChunk, type Part, PromptSchema, Role } from '#proto';
 import { failed, type Model, type ModelContext, type ModelRequest, ok } from '../../src/models/model.js';
+import { startProvider } from '../support/provider.js';
 
 type PromptInit = MessageInitShape<typeof PromptSchema>;
 type Parts = NonNullable<MessageInitShape<typeof MessageSchema>['parts']>;
@@ -79,3 +81,11 @@ export async function collect(stream: AsyncIterable<ModelChunk>) {
 
 export const ask = (model: Model, prompt: PromptInit = {}, context = new TestContext()) =>
   collect(model.send(requestOf(prompt), context));
+
+/** A strict provider for one test file, reset before each test. */
+export async function sharedProvider() {
+  const provider = await startProvider();
+  beforeEach(() => provider.reset());
+  afterAll(() => provider.close());
+  return provider;
+}

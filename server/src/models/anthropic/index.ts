@@ -4,7 +4,7 @@ import { ModelInfoSchema } from '#proto';
 import { fencedSend } from '../kit/fenced-send.js';
 import { checkOperatorParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
-import { checkBaseUrl, checkKey, type ProviderOptions, sdkOptions, sdkRequest } from '../kit/sdk.js';
+import { checkBaseUrl, checkKey, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
 import { generationOf } from './generations.js';
 import { head, paramRules } from './head.js';
@@ -30,6 +30,7 @@ export function anthropic(options: AnthropicOptions): Model {
     defaultHeaders: options.headers,
     openTelemetry: false,
   });
+  const post = endpoint(client, '/v1/messages');
   const render = bodyRenderer({ head: (prompt) => head(model, params, prompt), history: () => new AnthropicHistory() });
   const { contextTokens, maxOutputTokens, defaultMaxTokens } = generationOf(model);
 
@@ -47,7 +48,7 @@ export function anthropic(options: AnthropicOptions): Model {
     send: (request, context, { signal } = {}) =>
       fencedSend(context, { signal, secrets, dispatcher }, async (reply, transport) => {
         const body = await render(request.prompt, context);
-        await client.post('/v1/messages', sdkRequest(body, transport.events(reader(reply)))).asResponse();
+        await post(body, transport.events(reader(reply)));
       }),
   };
 }

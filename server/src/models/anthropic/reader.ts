@@ -29,6 +29,9 @@ interface OpenBlock {
   inputJson: string;
 }
 
+/** Most of a stream is text deltas with nothing to unescape, which this reads faster than JSON.parse. */
+const PLAIN_DELTA = /^{"type":"content_block_delta","index":(\d+),"delta":{"type":"text_delta","text":"([^"\\]*)"} *}$/;
+
 /** Reads a Messages stream. */
 export function reader(reply: Reply): EventReader {
   const open = new Map<number, OpenBlock>();
@@ -36,6 +39,8 @@ export function reader(reply: Reply): EventReader {
   let stopReason: StopReason | null = null;
 
   return (data) => {
+    const [, index, text] = PLAIN_DELTA.exec(data) ?? [];
+    if (text) return extend(reply, opened(open, Number(index)), { type: 'text_delta', text });
     const event: RawMessageStreamEvent | { type: 'error' } = JSON.parse(data);
     switch (event.type) {
       case 'content_block_delta':

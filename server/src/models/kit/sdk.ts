@@ -35,28 +35,44 @@ export function checkBaseUrl(baseUrl: string, variable: string): string {
   throw new ConfigError('invalid_base_url', `The base URL (${variable} or baseUrl) ${rule}`);
 }
 
-const FENCED = Symbol('fenced fetch');
-
-/** Client options for either SDK. One client serves every send, and each request brings its own fenced `fetch`. */
+/** Client options for either SDK. */
 export const sdkOptions = {
   maxRetries: 0,
-  // The host and the pool keep the deadlines. The SDK's would run through the whole stream.
-  timeout: 24 * 60 * 60_000,
   // At `debug`, which an environment variable can select, the SDKs print whole requests.
   logLevel: 'off',
-  fetch(input: string | URL | Request, init?: RequestInit & { [FENCED]?: Fetch }): Promise<Response> {
-    return init?.[FENCED]?.(input, init) ?? Promise.reject(new Error('The SDK made a request outside a send'));
-  },
+  // One client serves every send, so each request brings its own fenced `fetch`.
+  fetch: (url: string | URL | Request, init?: RequestInit & { fetch?: Fetch }): Promise<Response> =>
+    init?.fetch?.(url, init) ?? Promise.reject(new Error('The SDK made a request outside a send')),
 } as const;
+
+interface SdkRequest {
+  readonly body?: BodyInit;
+  readonly fetchOptions?: object;
+}
+
+/** The part of Anthropic's and OpenAI's clients that is the same. */
+interface SdkClient {
+  post(path: string, options: object): { asResponse(): Promise<Response> };
+  buildRequest(options: object, retry?: object): Promise<{ req: RequestInit; url: string; timeout: number }>;
+  fetchWithTimeout(url: string, init: RequestInit | undefined, ...rest: never[]): Promise<Response>;
+}
 
 const JSON_BODY = { 'content-type': 'application/json' };
 
-/** Request options that post `body` as it is, through `fetch`. */
-export const sdkRequest = (
-  body: Uint8Array,
-  fetch: Fetch,
-): { body: Uint8Array; headers: Record<string, string>; fetchOptions: object } => ({
-  body,
-  headers: JSON_BODY,
-  fetchOptions: { [FENCED]: fetch },
-});
+/**
+ * Turns a client into a function that posts a body to one path, through that send's fenced `fetch`.
+ * Two of the client's public methods are replaced, since they cost a third of a step's CPU time.
+ */
+export function endpoint(client: SdkClient, path: string): (body: Uint8Array, fetch: Fetch) => Promise<Response> {
+  const build = client.buildRequest.bind(client);
+  let first: ReturnType<typeof build> | undefined;
+  // With a fixed key and no retries, the URL and headers never change.
+  client.buildRequest = async ({ body, fetchOptions, ...options }: SdkRequest, retry) => {
+    first ??= build({ ...options, body: new Uint8Array(), headers: JSON_BODY }, retry);
+    const built = await first;
+    return { ...built, req: { ...built.req, body, ...fetchOptions } };
+  };
+  // The SDK's timer and signals are not needed: the host keeps the deadlines, and the transport aborts.
+  client.fetchWithTimeout = (url, init) => sdkOptions.fetch(url, { ...init, method: 'POST' });
+  return (body, fetch) => client.post(path, { body, fetchOptions: { fetch } }).asResponse();
+}

@@ -74,7 +74,7 @@ export class Transport {
    * A `fetch` that hands server-sent events straight from the socket to `read`, with no web
    * stream between. It resolves, to an empty response, when the stream has ended.
    */
-  events(read: EventReader): Fetch {
+  readonly events = (read: EventReader): Fetch => {
     const reply = this.#reply;
     return (input, init) =>
       new Promise((resolve, reject) => {
@@ -101,7 +101,7 @@ export class Transport {
           },
         });
       });
-  }
+  };
 
   /** A whole reply leaves its connection to the pool; any other closes it, which stops the provider. */
   close(whole: boolean): void {

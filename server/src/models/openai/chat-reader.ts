@@ -163,8 +163,9 @@ export class ChatReader {
     const known = this.#calls.findLast(
       (call) => (!id || !call.id || call.id === id) && (index === undefined || call.index === index),
     );
-    // A name and arguments on top of a finished call start another, even under the same index.
-    if (known && !(given?.name && given.arguments && isObject(tryParse(known.json)))) return known;
+    // Another name starts another call, and so does the same name with more arguments for a finished one.
+    const renamed = known?.name && given?.name && given.name !== known.name;
+    if (known && !renamed && !(given?.name && given.arguments && isObject(tryParse(known.json)))) return known;
     const call: Call = { index, id: '', name: '', json: '' };
     this.#calls.push(call);
     return call;

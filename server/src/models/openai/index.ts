@@ -6,7 +6,7 @@ import { IMAGE_TYPES, PDF, PLAIN_TEXT } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import { checkOperatorParams, mergeParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
-import { checkBaseUrl, checkKey, type ProviderOptions, sdkOptions, sdkRequest } from '../kit/sdk.js';
+import { checkBaseUrl, checkKey, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
 import { chat } from './chat.js';
 import { isOpenAiModel, limitsOf } from './generations.js';
@@ -34,6 +34,7 @@ export function openai(options: OpenAiOptions): Model {
   const dialect = api === 'chat' ? chat : responses;
   const params = checkOperatorParams(options.params ?? {}, dialect.paramRules);
   const secrets = Object.values(options.headers ?? {});
+  const post = endpoint(client, dialect.path);
   const render = bodyRenderer({
     head: (prompt) => dialect.head(model, mergeParams(params, prompt.paramsJson, dialect.paramRules), prompt),
     history: () => dialect.history(accepts),
@@ -56,7 +57,7 @@ export function openai(options: OpenAiOptions): Model {
       fencedSend(context, { signal, secrets, dispatcher }, async (reply, transport) => {
         const body = await render(request.prompt, context);
         const reader = dialect.reader(reply);
-        await client.post(dialect.path, sdkRequest(body, transport.events(reader.read))).asResponse();
+        await post(body, transport.events(reader.read));
         reader.end?.();
       }),
   };
