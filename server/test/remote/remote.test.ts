@@ -39,6 +39,17 @@ test('a wrong token, then a stopped adapter, are each named', async () => {
   await expect(remote({ url, token })).rejects.toMatchObject(unavailable(expect.stringContaining(url)));
 });
 
+test('an adapter that is back is used at once', async () => {
+  const first = await serveModel(handModel(Array), { port: 0, token });
+  const { url } = first;
+  const port = Number(new URL(url).port);
+  await expect(serveModel(handModel(Array), { port, token })).rejects.toMatchObject({ code: 'listen_failed' });
+  await first.close();
+  await expect(remote({ url, token })).rejects.toThrow(url);
+  onTestFinished((await serveModel(handModel(Array), { port, token })).close);
+  expect((await remote({ url, token })).info.name).toBe('hand');
+});
+
 test('a server that is no adapter is unavailable', async () => {
   const server = createServer((_, response) => response.end('Hello'));
   await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { create } from '@bufbuild/protobuf';
 import { Code, createClient } from '@connectrpc/connect';
+import { createGrpcTransport } from '@connectrpc/connect-node';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ContextGrantSchema, LookupStatus, ModelService, RejectionReason } from '#proto';
 import { Refusal } from '../../src/errors.js';
 import { failed, HOST_GONE, ok } from '../../src/models/model.js';
 import { serveModel } from '../../src/models/remote/serve-model.js';
-import { transportTo } from '../../src/models/remote/transport.js';
 import { serveRoutes, throughServeModel } from '../support/served.js';
 import { chunk, collect, done, gate, handModel, memoryContext, requestOf, textPart } from './hand-model.js';
 
@@ -216,7 +216,7 @@ describe('the token', () => {
   test.each([{}, { authorization: 'Bearer wrong' }, { authorization: 'right' }])('%j is refused', async (headers) => {
     const { url, close } = await serveModel(handModel(stalls), { port: 0, token: 'right' });
     onTestFinished(close);
-    const client = createClient(ModelService, transportTo(url));
+    const client = createClient(ModelService, createGrpcTransport({ baseUrl: url }));
     const calls = [
       client.getInfo({}, { headers }),
       client.lookup({}, { headers }),

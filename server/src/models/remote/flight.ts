@@ -1,6 +1,4 @@
-import { Code, ConnectError } from '@connectrpc/connect';
 import { type Completion, LookupStatus, type ModelChunk, type Part } from '#proto';
-import { messageOf } from '../../errors.js';
 import { failed, type Model, type ModelContext, type ModelRequest, type Result } from '../model.js';
 import { Blocks } from './blocks.js';
 
@@ -18,20 +16,18 @@ export class Flight {
   readonly #stop = new AbortController();
   /** Chunks that the host has yet to take; unset once it has left. */
   #unsent: ModelChunk[] | undefined = [];
-  #failure: ConnectError | undefined;
   #wake = (): void => {};
 
   constructor(model: Model, request: ModelRequest, host: ModelContext) {
     this.#host = host;
     this.outcome = this.#read(model, request).catch((error) => {
-      this.stop(new ConnectError(messageOf(error), Code.Unknown));
+      this.stop(error);
       return { status: LookupStatus.UNKNOWN };
     });
   }
 
   /** Closes the provider's connection, and fails the host's stream with `reason`. */
-  stop(reason: ConnectError): void {
-    this.#failure ??= reason;
+  stop(reason: unknown): void {
     this.#stop.abort(reason);
     this.#wake();
   }
@@ -41,7 +37,7 @@ export class Flight {
     try {
       while (this.#unsent) {
         if (this.#unsent.length === 0) {
-          if (this.#failure) throw this.#failure;
+          this.#stop.signal.throwIfAborted();
           await new Promise<void>((resolve) => {
             this.#wake = resolve;
           });
@@ -71,7 +67,7 @@ export class Flight {
     const parts: Part[] = [];
     let hadContent = false;
     for await (const chunk of model.send(request, this.#context(), { signal: this.#stop.signal })) {
-      if (!this.#failure) this.#unsent?.push(chunk);
+      if (!this.#stop.signal.aborted) this.#unsent?.push(chunk);
       this.#wake();
       const { kind } = chunk;
       if (kind.case === 'done') return { status: LookupStatus.FOUND, parts, done: kind.value, blocks: this.#blocks };
@@ -86,7 +82,7 @@ export class Flight {
     const host = this.#host;
     // Without an answer the model must send nothing, but the host has to hear the real cause.
     const giveUp = (error: unknown): Result<never, 'stale_epoch'> => {
-      this.stop(ConnectError.from(error));
+      this.stop(error);
       return failed('stale_epoch');
     };
     return {

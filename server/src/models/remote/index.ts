@@ -1,4 +1,4 @@
-import { type Client, Code, ConnectError, createClient } from '@connectrpc/connect';
+import { status as grpcStatus } from '@grpc/grpc-js';
 import { ConfigError } from '#client';
 import { type ContextGrant, LookupStatus, type ModelChunk, type ModelInfo, ModelService } from '#proto';
 import {
@@ -12,7 +12,8 @@ import {
   ok,
   type Result,
 } from '../model.js';
-import { bearer, isHeaderSafe, transportTo } from './transport.js';
+import { failureOf, isHeaderSafe } from './grpc.js';
+import { Peer, type ServerStream } from './peer.js';
 
 export interface RemoteOptions {
   /** The base URL of a ModelService; `https` uses TLS. */
@@ -21,6 +22,7 @@ export interface RemoteOptions {
   readonly token: string;
 }
 
+const rpc = ModelService.method;
 /** For the calls that an adapter answers from memory. */
 const QUICK_MS = 5_000;
 const LOOKUP_MS = 60_000;
@@ -38,26 +40,26 @@ export async function remote({ url, token }: RemoteOptions): Promise<Model> {
   if (!isHeaderSafe(token ?? '')) {
     throw unavailable(`The adapter at ${url} needs a token of printable ASCII characters, without spaces`);
   }
-  const client = createClient(ModelService, transportTo(address.href));
-  const { info } = await client.getInfo({}, { headers: bearer(token), timeoutMs: QUICK_MS }).catch((error) => {
+  const peer = new Peer(address, token);
+  const { info } = await peer.unary(rpc.getInfo, {}, { timeoutMs: QUICK_MS }).catch((error) => {
     throw unavailable(redact(describeFailure(url, error), token));
   });
   if (!info?.name || !info.adapter) throw unavailable(`The adapter at ${url} left its name or adapter out of GetInfo`);
-  return new RemoteModel({ ...info, remote: true }, client, url, token);
+  return new RemoteModel({ ...info, remote: true }, peer, url, token);
 }
 
 class RemoteModel implements Model {
-  readonly #client: Client<typeof ModelService>;
+  readonly #peer: Peer;
   readonly #url: string;
   readonly #token: string;
 
   constructor(
     readonly info: ModelInfo,
-    client: Client<typeof ModelService>,
+    peer: Peer,
     url: string,
     token: string,
   ) {
-    this.#client = client;
+    this.#peer = peer;
     this.#url = url;
     this.#token = token;
   }
@@ -66,13 +68,12 @@ class RemoteModel implements Model {
     signal?.throwIfAborted();
     const { requestId, attempt, bytes: prompt } = request;
     const grant = grantOf(context);
-    const call = new AbortController();
-    const stream = this.#client
-      .send({ requestId, attempt, prompt, context: grant }, { headers: bearer(this.#token), signal: call.signal })
-      [Symbol.asyncIterator]();
+    const stream = this.#peer.stream(rpc.send, { requestId, attempt, prompt, context: grant });
+    let open = true;
     const leave = (): void => {
-      if (call.signal.aborted) return;
-      call.abort();
+      if (!open) return;
+      open = false;
+      stream.cancel();
       // Recovery repeats a Cancel that is lost.
       if (signal?.reason !== HOST_GONE) this.cancel(requestId).catch(() => {});
     };
@@ -80,7 +81,8 @@ class RemoteModel implements Model {
     let finished = false;
     try {
       while (!finished) {
-        const { done, value: chunk } = await stream.next();
+        const { done, value: chunk } = await stream.messages.next();
+        signal?.throwIfAborted();
         if (done) throw new Error('the stream ended without a done or rejected chunk');
         const { kind } = chunk;
         if (kind.case === 'rejected') kind.value.message = redact(kind.value.message, this.#token, grant.token);
@@ -89,12 +91,12 @@ class RemoteModel implements Model {
       }
     } catch (error) {
       // A broken stream is not cancelled: the adapter may still get the reply, for a lookup to find.
-      call.abort();
+      open = false;
       signal?.throwIfAborted();
       throw new Error(redact(describeFailure(this.#url, error), this.#token, grant.token));
     } finally {
       signal?.removeEventListener('abort', leave);
-      if (finished) awaitTrailers(stream, call);
+      if (finished) awaitTrailers(stream);
       else leave();
     }
   }
@@ -106,8 +108,7 @@ class RemoteModel implements Model {
   ): Promise<Result<LookupResult, 'stale_epoch'>> {
     const request = { requestId, context: grantOf(context) };
     try {
-      const options = { headers: bearer(this.#token), signal, timeoutMs: LOOKUP_MS };
-      const { status, parts, done } = await this.#client.lookup(request, options);
+      const { status, parts, done } = await this.#peer.unary(rpc.lookup, request, { signal, timeoutMs: LOOKUP_MS });
       switch (status) {
         case LookupStatus.STALE_EPOCH:
           return failed('stale_epoch');
@@ -122,13 +123,13 @@ class RemoteModel implements Model {
       }
     } catch (error) {
       // An adapter that is out of reach may still hold the reply, so it is worth asking again.
-      const outOfReach = ConnectError.from(error).code === Code.Unavailable;
+      const outOfReach = failureOf(error).code === grpcStatus.UNAVAILABLE;
       return ok({ status: outOfReach ? LookupStatus.NOT_FOUND : LookupStatus.UNKNOWN });
     }
   }
 
   async cancel(requestId: string): Promise<void> {
-    await this.#client.cancel({ requestId }, { headers: bearer(this.#token), timeoutMs: QUICK_MS }).catch((error) => {
+    await this.#peer.unary(rpc.cancel, { requestId }, { timeoutMs: QUICK_MS }).catch((error) => {
       throw new Error(redact(describeFailure(this.#url, error), this.#token));
     });
   }
@@ -140,19 +141,19 @@ function grantOf({ grant }: ModelContext): ContextGrant {
 }
 
 /** Lets a finished stream close by itself, since HTTP/2 servers hang up on a client that resets many. */
-function awaitTrailers(stream: AsyncIterator<ModelChunk>, call: AbortController): void {
-  const timer = setTimeout(() => call.abort(), QUICK_MS).unref();
-  stream.next().then(
+function awaitTrailers({ messages, cancel }: ServerStream<ModelChunk>): void {
+  const timer = setTimeout(cancel, QUICK_MS).unref();
+  messages.next().then(
     ({ done }) => done && clearTimeout(timer),
     () => clearTimeout(timer),
   );
 }
 
 function describeFailure(url: string, error: unknown): string {
-  const { code, rawMessage } = ConnectError.from(error);
-  if (code === Code.Unauthenticated) return `The adapter at ${url} refused its token`;
-  if (code === Code.DeadlineExceeded) return `The adapter at ${url} did not answer in time`;
-  return `The adapter at ${url} failed: ${rawMessage || Code[code]}`;
+  const { code, details } = failureOf(error);
+  if (code === grpcStatus.UNAUTHENTICATED) return `The adapter at ${url} refused its token`;
+  if (code === grpcStatus.DEADLINE_EXCEEDED) return `The adapter at ${url} did not answer in time`;
+  return `The adapter at ${url} failed: ${details || grpcStatus[code]}`;
 }
 
 /** An adapter's words reach events and logs, and it may have quoted the request. */

@@ -1,5 +1,5 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
-import { Code, ConnectError, type HandlerContext, type ServiceImpl } from '@connectrpc/connect';
+import { status } from '@grpc/grpc-js';
 import { LRUCache } from 'lru-cache';
 import {
   type CancelRequest,
@@ -8,13 +8,13 @@ import {
   type LookupResponseSchema,
   LookupStatus,
   type ModelChunk,
-  type ModelService,
   type Part,
   type SendRequest,
 } from '#proto';
 import { quote } from '../../errors.js';
 import type { Model, ModelRequest } from '../model.js';
 import { Flight, type Outcome } from './flight.js';
+import { failure } from './grpc.js';
 import { HostLink } from './host-link.js';
 import { PromptDecoder } from './prompt-decoder.js';
 
@@ -26,7 +26,7 @@ export interface HoldLimits {
 }
 
 /** ModelService over a `Model`, with the memory of recent requests that lets it outlive a host. */
-export class OutlivingService implements ServiceImpl<typeof ModelService> {
+export class OutlivingService {
   readonly #model: Model;
   readonly #holdMs: number;
   readonly #flights = new Map<string, Flight>();
@@ -43,11 +43,11 @@ export class OutlivingService implements ServiceImpl<typeof ModelService> {
     return { info: { ...this.#model.info, lookup: true } };
   }
 
-  async *send(request: SendRequest, { signal }: HandlerContext): AsyncIterable<ModelChunk> {
+  async *send(request: SendRequest, signal: AbortSignal): AsyncIterable<ModelChunk> {
     const { requestId } = request;
-    if (!requestId) throw new ConnectError('request_id is empty', Code.InvalidArgument);
+    if (!requestId) throw failure(status.INVALID_ARGUMENT, 'request_id is empty');
     if (this.#flights.has(requestId) || this.#outcomes.has(requestId)) {
-      throw new ConnectError(`request ${quote(requestId)} was already sent or cancelled`, Code.AlreadyExists);
+      throw failure(status.ALREADY_EXISTS, `request ${quote(requestId)} was already sent or cancelled`);
     }
     signal.throwIfAborted();
     const flight = new Flight(this.#model, this.#decode(request), new HostLink(request.context, signal));
@@ -57,7 +57,7 @@ export class OutlivingService implements ServiceImpl<typeof ModelService> {
 
   async lookup(
     { requestId, context }: LookupRequest,
-    { signal }: HandlerContext,
+    signal: AbortSignal,
   ): Promise<MessageInitShape<typeof LookupResponseSchema>> {
     const host = new HostLink(context, signal);
     const outcome = this.#flights.has(requestId) ? RUNNING : (this.#outcomes.get(requestId) ?? UNKNOWN);
@@ -74,7 +74,7 @@ export class OutlivingService implements ServiceImpl<typeof ModelService> {
   async cancel({ requestId }: CancelRequest): Promise<Record<string, never>> {
     const flight = this.#flights.get(requestId);
     if (flight) {
-      flight.stop(new ConnectError('the request was cancelled', Code.Canceled));
+      flight.stop(failure(status.CANCELLED, 'the request was cancelled'));
     } else if (!this.#outcomes.has(requestId)) {
       // A Cancel can overtake a large Send, which must then not start.
       this.#outcomes.set(requestId, UNKNOWN);
@@ -86,7 +86,7 @@ export class OutlivingService implements ServiceImpl<typeof ModelService> {
   /** Stops every request and forgets every reply. */
   async close(): Promise<void> {
     const flights = [...this.#flights.values()];
-    for (const flight of flights) flight.stop(new ConnectError('the adapter is stopping', Code.Unavailable));
+    for (const flight of flights) flight.stop(failure(status.UNAVAILABLE, 'the adapter is stopping'));
     await Promise.all(flights.map((flight) => flight.outcome));
     this.#outcomes.clear();
   }
@@ -95,7 +95,7 @@ export class OutlivingService implements ServiceImpl<typeof ModelService> {
     try {
       return { requestId, attempt, bytes, prompt: this.#prompts.decode(context?.sessionId ?? '', bytes) };
     } catch {
-      throw new ConnectError('prompt is not an encoded Prompt', Code.InvalidArgument);
+      throw failure(status.INVALID_ARGUMENT, 'prompt is not an encoded Prompt');
     }
   }
 
@@ -103,7 +103,7 @@ export class OutlivingService implements ServiceImpl<typeof ModelService> {
     let deadline: NodeJS.Timeout | undefined;
     const goOnAlone = (): void => {
       flight.detach();
-      deadline = setTimeout(() => flight.stop(new ConnectError('no host came back')), this.#holdMs);
+      deadline = setTimeout(() => flight.stop(new Error('no host came back')), this.#holdMs);
     };
     hostLeft.addEventListener('abort', goOnAlone);
     this.#flights.set(requestId, flight);

@@ -1,15 +1,12 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
-import { once } from 'node:events';
-import { createServer } from 'node:http2';
-import type { AddressInfo, Socket } from 'node:net';
-import type { Interceptor } from '@connectrpc/connect';
-import { connectNodeAdapter } from '@connectrpc/connect-node';
+import { promisify } from 'node:util';
+import { Server, ServerCredentials, ServerInterceptingCall, type ServerInterceptor, status } from '@grpc/grpc-js';
 import { ConfigError } from '#client';
 import { ModelService } from '#proto';
-import { Refusal } from '../../errors.js';
 import type { Model } from '../model.js';
+import { channelOptions, isHeaderSafe } from './grpc.js';
+import { addStream, addUnary } from './handlers.js';
 import { type HoldLimits, OutlivingService } from './model-service.js';
-import { isHeaderSafe } from './transport.js';
 
 const MiB = 1024 * 1024;
 
@@ -44,40 +41,46 @@ export async function serveModel(model: Model, options: ServeModelOptions): Prom
     throw new ConfigError('adapter_token_missing', message);
   }
   const service = new OutlivingService(model, { holdMs, holdBytes });
-  const { send, getInfo, lookup, cancel } = ModelService.method;
-  const handler = connectNodeAdapter({
+  const server = new Server({
+    ...channelOptions,
+    // Without it, grpc-js loses track of connections, and `forceShutdown` leaves them open.
+    'grpc.enable_channelz': 1,
+    'grpc.max_receive_message_length': requestBytes,
     interceptors: [requireToken(token)],
-    acceptCompression: [],
-    // A unary request is read before its token is checked, so only Send may be large.
-    readMaxBytes: 64 * 1024,
-    routes: (router) =>
-      router
-        .rpc(send, service.send.bind(service), { readMaxBytes: requestBytes })
-        .rpc(getInfo, service.getInfo.bind(service))
-        .rpc(lookup, service.lookup.bind(service))
-        .rpc(cancel, service.cancel.bind(service)),
   });
-  const sockets = new Set<Socket>();
-  const server = createServer({ maxSessionMemory: 4096 }, handler).on('connection', (socket: Socket) => {
-    sockets.add(socket.once('close', () => sockets.delete(socket)));
+  const { getInfo, send, lookup, cancel } = ModelService.method;
+  addUnary(server, getInfo, () => service.getInfo());
+  addStream(server, send, (request, signal) => service.send(request, signal));
+  addUnary(server, lookup, (request, signal) => service.lookup(request, signal));
+  addUnary(server, cancel, (request) => service.cancel(request));
+
+  const name = host.includes(':') ? `[${host}]` : host;
+  const bind = promisify(server.bindAsync.bind(server));
+  const bound = await bind(`${name}:${port}`, ServerCredentials.createInsecure()).catch((error: Error) => {
+    throw new ConfigError('listen_failed', `Cannot listen on ${name}:${port}: ${error.message}`);
   });
-  await once(server.listen(port, host), 'listening');
   return {
-    url: `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
+    url: `http://${name}:${bound}`,
     async close() {
-      server.close();
-      for (const socket of sockets) socket.destroy();
+      server.forceShutdown();
       await service.close();
     },
   };
 }
 
-function requireToken(token: string): Interceptor {
+/** Checks the headers, so that a stranger's request is never read. */
+function requireToken(token: string): ServerInterceptor {
   const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
   const expected = digest(token);
-  return (next) => (request) => {
-    const presented = /^Bearer +(\S+)$/i.exec(request.header.get('authorization') ?? '')?.[1] ?? '';
-    if (timingSafeEqual(digest(presented), expected)) return next(request);
-    throw new Refusal('unauthenticated', "The adapter's bearer token is missing or wrong").toConnectError();
-  };
+  return (_, call) =>
+    new ServerInterceptingCall(call, {
+      start: (listen) =>
+        listen({
+          onReceiveMetadata(metadata, next) {
+            const presented = /^Bearer +(\S+)$/i.exec(String(metadata.get('authorization')[0]))?.[1] ?? '';
+            if (timingSafeEqual(digest(presented), expected)) next(metadata);
+            else call.sendStatus({ code: status.UNAUTHENTICATED, details: 'The bearer token is missing or wrong' });
+          },
+        }),
+    });
 }
