@@ -69,13 +69,6 @@ it('closes the connection when the reader leaves, and lets go of the signal', as
   expect(getEventListeners(signal, 'abort')).toEqual([]);
 });
 
-it('shows signs of life while events arrive that make no chunk', async () => {
-  provider.reply({ text: 'word '.repeat(1000), deltaDelayMs: 20 });
-  const stream = fencedSend(new TestContext(), {}, (_, { events }) => events(() => {})(url, post));
-  expect((await stream.next()).value.kind.case).toBe('usage');
-  await stream.return?.();
-});
-
 it('never names a block that could not be stored', async () => {
   const context = Object.assign(new TestContext(), { put: () => Promise.reject(new Error('Disk full')) });
   const reply = await collect(

@@ -44,9 +44,11 @@ describe('setting up', () => {
     ]);
   });
 
-  it('needs a key for its default address', () => {
+  it("needs a key only for OpenAI's own address", async () => {
     vi.stubEnv('OPENAI_API_KEY', undefined);
     vi.stubEnv('OPENAI_BASE_URL', provider.openaiUrl);
+    await sent(openai({ model: 'llama' }));
+    vi.stubEnv('OPENAI_BASE_URL', undefined);
     expect(() => openai({ model: 'gpt-6-sol' })).toThrow(expect.objectContaining({ code: 'provider_key_missing' }));
   });
 });

@@ -13,6 +13,8 @@ export interface ProviderReply extends Content {
   delayMs?: number;
   /** After each text delta. */
   deltaDelayMs?: number;
+  /** After each event that follows the text, such as a piece of tool input. */
+  toolDelayMs?: number;
   /** The stream waits for this after its first text delta. */
   hold?: Promise<unknown>;
   /** An error status in place of the stream. */
@@ -146,6 +148,10 @@ async function answer(
     response.write(delta);
     if (reply.hold) await reply.hold;
     if (reply.deltaDelayMs) await sleep(reply.deltaDelayMs);
+  }
+  while (reply.toolDelayMs && after.length > 1) {
+    response.write(after.shift());
+    await sleep(reply.toolDelayMs);
   }
   if (reply.streamError) response.end(frame(errorOf(dialect, reply.streamError, reply.errorMessage).event));
   else if (fault === 'cut') response.write(':\n\n', () => response.destroy());

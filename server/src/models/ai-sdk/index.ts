@@ -84,10 +84,7 @@ export function aiSdk(options: AiSdkOptions): Model {
           if (!transport.used) contain();
           const read = reader(reply);
           if (reply.ended) return await stream.cancel();
-          for await (const part of stream) {
-            read(part);
-            reply.alive();
-          }
+          for await (const part of stream) read(part);
         } catch (error) {
           if (transport.used) report(reply, error);
           // An error about a call, with no fenced call made, is a request that left some other way.

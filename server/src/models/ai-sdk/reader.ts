@@ -62,6 +62,8 @@ export function reader(reply: Reply): (part: LanguageModelV3StreamPart) => void 
         if (!part.providerExecuted) blocks.push({ kind: 'toolCall', tool, id, text, metadata });
         return;
       }
+      case 'tool-input-delta':
+        return reply.alive();
       case 'error':
         return report(reply, part.error);
       case 'finish': {

@@ -41,7 +41,7 @@ export function reader(reply: Reply): EventReader {
   return (data) => {
     const [, index, text] = PLAIN_DELTA.exec(data) ?? [];
     if (text) return extend(reply, opened(open, Number(index)), { type: 'text_delta', text });
-    const event: RawMessageStreamEvent | { type: 'error' } = JSON.parse(data);
+    const event: RawMessageStreamEvent | { type: 'error' | 'ping' } = JSON.parse(data);
     switch (event.type) {
       case 'content_block_delta':
         return extend(reply, opened(open, event.index), event.delta);
@@ -69,6 +69,10 @@ export function reader(reply: Reply): EventReader {
         reply.usage(counts);
         return reply.fail(`The provider gave up on its reply, with stop reason ${stopReason}`);
       }
+      case 'ping':
+        // Hidden thinking and long tool input send nothing else for minutes. Otherwise, pings alone are a stall.
+        if ([...open.values()].some(({ block }) => block.type !== 'text')) reply.alive();
+        return;
       case 'error':
         return reply.reject(classify(event));
     }
@@ -96,6 +100,7 @@ function extend(reply: Reply, open: OpenBlock, delta: RawContentBlockDelta): voi
     reply.text(delta.text);
   } else if (delta.type === 'input_json_delta') {
     open.inputJson += delta.partial_json;
+    reply.alive();
   } else if (delta.type === 'thinking_delta' && block.type === 'thinking') {
     block.thinking += delta.thinking;
     reply.thinking(delta.thinking);

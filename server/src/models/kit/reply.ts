@@ -23,7 +23,7 @@ export class Reply {
   #ended = false;
   #failure: Error | undefined;
   #wake: (() => void) | undefined;
-  #lastReadAt = performance.now();
+  #nextHeartbeatAt = 0;
 
   constructor(context: ModelContext, secrets: readonly string[] = []) {
     this.#context = context;
@@ -57,7 +57,8 @@ export class Reply {
 
   /** Tells the host's deadlines that the provider is at work on something that has no deltas, such as tool input. */
   alive(): void {
-    if (this.#queue.length > 0 || performance.now() - this.#lastReadAt < HEARTBEAT_MS) return;
+    if (this.#queue.length > 0 || performance.now() < this.#nextHeartbeatAt) return;
+    this.#nextHeartbeatAt = performance.now() + HEARTBEAT_MS;
     this.#push(chunks.usage(this.#usage ?? usageOf({})));
   }
 
@@ -88,7 +89,6 @@ export class Reply {
         this.#wake = resolve;
       });
       this.#wake = undefined;
-      this.#lastReadAt = performance.now();
     }
     const next = this.#queue.shift();
     if (!next && this.#failure) throw this.#failure;

@@ -84,7 +84,6 @@ export class Transport {
           if (reply.ended) return;
           try {
             read(data);
-            reply.alive();
           } catch (error) {
             reply.fail(`The provider sent an event that cannot be read: ${error}`);
           }

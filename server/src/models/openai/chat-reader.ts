@@ -156,6 +156,7 @@ export class ChatReader {
     call.name ||= delta.function?.name ?? '';
     call.json += isObject(json) ? JSON.stringify(json) : json;
     call.extra ??= delta.extra_content;
+    this.#reply.alive();
   }
 
   /** Servers leave out the index, repeat index 0, or leave out ids, so each clue is used where it is given. */

@@ -24,7 +24,7 @@ const OPENAI_URL = 'https://api.openai.com/v1';
 /**
  * A model of OpenAI's, or of a compatible server. The key and base URL default to
  * `OPENAI_API_KEY` and `OPENAI_BASE_URL`. That key never goes to a different `baseUrl`, which gets
- * `apiKey` or no key at all. Throws `ConfigError` for a missing key, a bad URL or reserved `params`.
+ * `apiKey` or no key at all; only OpenAI's own address needs one. Throws `ConfigError` for a missing key, a bad URL or reserved `params`.
  */
 export function openai(options: OpenAiOptions): Model {
   const { model, dispatcher, accepts = [...IMAGE_TYPES, PDF, PLAIN_TEXT] } = options;
@@ -68,9 +68,11 @@ function connect({ apiKey, baseUrl, headers }: OpenAiOptions): { client: OpenAI;
   const defaultUrl = OPENAI_BASE_URL?.trim() || OPENAI_URL;
   const baseURL = checkBaseUrl(baseUrl || defaultUrl, 'OPENAI_BASE_URL');
   const isAt = (url: string): boolean => URL.canParse(url) && new URL(url).origin === new URL(baseURL).origin;
-  const keyless = apiKey === undefined && !isAt(defaultUrl) && !isAt(OPENAI_URL);
+  const official = isAt(OPENAI_URL);
+  const given = apiKey ?? (isAt(defaultUrl) ? OPENAI_API_KEY : undefined);
+  const keyless = !given?.trim() && !official;
   // The SDK insists on a key even when its header is removed.
-  const key = keyless ? 'none' : checkKey(apiKey ?? OPENAI_API_KEY, 'OPENAI_API_KEY');
+  const key = keyless ? 'none' : checkKey(given, 'OPENAI_API_KEY');
   const client = new OpenAI({
     ...sdkOptions,
     apiKey: key,
@@ -80,5 +82,5 @@ function connect({ apiKey, baseUrl, headers }: OpenAiOptions): { client: OpenAI;
     // The environment's organization and project belong with the environment's key.
     ...(key !== OPENAI_API_KEY?.trim() && { organization: null, project: null }),
   });
-  return { client, official: isAt(OPENAI_URL) };
+  return { client, official };
 }

@@ -80,6 +80,7 @@ export function responsesReader(reply: Reply): EventReader {
         return reply.reject(classify(event.response.error));
       default:
         if (event.type === 'error' || 'error' in event) reply.reject(classify(event));
+        else if (event.type.endsWith('.delta')) reply.alive();
     }
   };
 }
