@@ -33,19 +33,22 @@ export function decide(state: SessionState, world: Surroundings): Decision {
 
 function decideRun(state: SessionState, run: RunState, world: Surroundings): Decision {
   if (run.aborting) return windDown(state, run, world) ?? runDone(run, StopReason.ABORTED);
-  if (run.takeovers > MAX_TAKEOVERS) {
-    const message = `The run lost its node ${run.takeovers} times without making progress`;
-    return windDown(state, run, world) ?? runFailed(run, 'too_many_takeovers', message);
-  }
-  if (state.pin?.agent && !world.hasHostAgent(state.pin.agent)) {
-    const message = `The agent "${state.pin.agent}" is no longer configured`;
-    return windDown(state, run, world) ?? runFailed(run, 'unknown_agent', message);
-  }
+  const fatal = fatalError(state, run, world);
+  if (fatal) return windDown(state, run, world) ?? runFailed(run, fatal.code, fatal.message);
   if (!run.step) return overBudget(run) ?? [stepStarted(run)];
   const { reply } = run.step;
   if (!reply) return decideModel(state, run, run.step, world);
   if (reply.calls.length === 0) return afterAnswer(state, run, reply, world);
   return decideTools(state, run, world) ?? afterCalls(run);
+}
+
+function fatalError({ pin }: SessionState, run: RunState, world: Surroundings): { code: string; message: string } | undefined {
+  if (world.faulted) return { code: 'internal', message: "The run could not be recorded; the server's log has the cause" };
+  if (run.takeovers > MAX_TAKEOVERS) {
+    return { code: 'too_many_takeovers', message: `The run lost its node ${run.takeovers} times without making progress` };
+  }
+  if (!pin?.agent || world.hasHostAgent(pin.agent)) return undefined;
+  return { code: 'unknown_agent', message: `The agent "${pin.agent}" is no longer configured` };
 }
 
 /** Closes whatever is open, or returns nothing once the run can end. */

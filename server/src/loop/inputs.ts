@@ -6,7 +6,7 @@ import { quote, Refusal } from '../errors.js';
 import { messagesOf } from './history.js';
 import { runIdOf } from './ids.js';
 import { type LogRecord, newMessage, record, type ToolOutcome, toolFinished } from './records.js';
-import { type CallState, callsOf, present, type Queued, type SessionState } from './state.js';
+import { attemptOf, type CallState, callsOf, type OpenCall, present, type Queued, type SessionState } from './state.js';
 import { noUsage } from './usage.js';
 
 export interface RunIntent {
@@ -77,6 +77,18 @@ export function decidePermission(state: SessionState, turn: number, decision: Pe
     return [record(turn, { case: 'permissionDecided', value: decision })];
   }
   throw new Refusal('call_not_pending', `The call ${quote(callId)} is not waiting for a decision`);
+}
+
+/** The model call that a context token was made for, while it may still act. */
+export function grantedCall(state: SessionState, grantSha256: Uint8Array): OpenCall {
+  const open = attemptOf(state)?.open;
+  if (open && !open.orphaned && !state.run?.aborting && Buffer.compare(open.grantSha256, grantSha256) === 0) return open;
+  throw new Refusal('stale_epoch', 'The call that this token was made for has ended');
+}
+
+export function fenceAttempt(state: SessionState, grantSha256: Uint8Array): LogRecord[] {
+  const { kind, fenced } = grantedCall(state, grantSha256);
+  return kind === 'send' && !fenced ? [record(present(state.run, 'run').turn, { case: 'attemptFenced', value: {} })] : [];
 }
 
 export const findCall = (state: SessionState, { turn, callId }: CallAddress): CallState | undefined =>

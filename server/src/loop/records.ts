@@ -1,6 +1,7 @@
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { type Record as LogRecord, RecordSchema } from '#log';
 import {
+  type ArtifactRef,
   type Attachment,
   type Message,
   MessageSchema,
@@ -31,6 +32,23 @@ export function textOf(parts: readonly Part[], kind: 'text' | 'reasoning' = 'tex
   for (const part of parts) if (part.kind.case === kind) text += part.kind.value;
   return text;
 }
+
+/** Every artifact that these parts name. */
+export function refsIn(parts: readonly Part[]): ArtifactRef[] {
+  const refs: ArtifactRef[] = [];
+  for (const { kind, opaque } of parts) {
+    if (opaque) refs.push(opaque);
+    if (kind.case === 'toolResult' && kind.value.fullOutput) refs.push(kind.value.fullOutput);
+    if (kind.case !== 'attachment' && kind.case !== 'toolResult') continue;
+    for (const { source } of kind.case === 'attachment' ? [kind.value] : kind.value.attachments) {
+      if (source.case === 'ref') refs.push(source.value);
+    }
+  }
+  return refs;
+}
+
+export const refsOf = ({ kind, message }: LogRecord): ArtifactRef[] =>
+  refsIn(kind.case === 'runQueued' ? kind.value.input : (message?.parts ?? []));
 
 /** Cuts without splitting a surrogate pair. */
 export function clip(text: string, maxChars: number): string {

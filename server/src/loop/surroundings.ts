@@ -5,6 +5,8 @@ import type { SessionState } from './state.js';
 /** What a decision may know beyond the log. Passing it in keeps the loop pure. */
 export interface Surroundings {
   readonly nowMs: number;
+  /** The last entry could not be drafted or stored, so the run must end. */
+  readonly faulted: boolean;
   /** In [0, 1). */
   random(): number;
   /** False on a node that is stopping: it records outcomes but starts nothing. */

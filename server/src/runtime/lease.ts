@@ -1,0 +1,52 @@
+import { renewLease } from '../store/nodes.js';
+import type { Node } from './node.js';
+import type { Chore } from './repeat.js';
+
+const RENEWALS_PER_LEASE = 5;
+const RETRY_MS = 100;
+
+/** This node's claim to be alive. */
+export class Lease implements Chore {
+  readonly name = 'Renewing the lease';
+  /** The last renewal worked. */
+  healthy = true;
+  private renewedAt = Number.NEGATIVE_INFINITY;
+  private unbrokenSince = 0;
+
+  constructor(private readonly node: Node) {}
+
+  /**
+   * Only after a whole lease of its own unbroken renewals may a node conclude that another is dead.
+   * Before that, the other may merely have shared its outage.
+   */
+  get mayTakeOver(): boolean {
+    const { database, timing } = this.node;
+    if (!database.shared) return true;
+    return this.healthy && this.isRecent(performance.now()) && this.renewedAt - this.unbrokenSince >= timing.leaseMs;
+  }
+
+  pauseMs(): number {
+    return this.healthy ? this.node.timing.leaseMs / RENEWALS_PER_LEASE : RETRY_MS;
+  }
+
+  async run(): Promise<void> {
+    const { id, database, timing, peers, logger } = this.node;
+    try {
+      peers.present = (await renewLease(database.reserved, id, timing.leaseMs)) > 0;
+    } catch (error) {
+      if (this.healthy) logger.warn({ err: (error as Error).cause ?? error }, 'The database is unreachable');
+      this.healthy = false;
+      throw error;
+    }
+    const now = performance.now();
+    if (!this.healthy) logger.info('The database is back');
+    if (!this.healthy || !this.isRecent(now)) this.unbrokenSince = now;
+    this.healthy = true;
+    this.renewedAt = now;
+  }
+
+  /** A longer gap is a stall of the database or of this process, which others may have shared. */
+  private isRecent(now: number): boolean {
+    return now - this.renewedAt < this.node.timing.leaseMs * 0.6;
+  }
+}

@@ -1,0 +1,31 @@
+import type { Logger } from 'pino';
+import type { Limits } from '../limits.js';
+import type { Appender } from '../store/append.js';
+import type { Database } from '../store/database.js';
+import type { Timing } from '../timing.js';
+import type { Catalog } from './catalog.js';
+import type { Peers } from './peers.js';
+
+/** What all the sessions on one server process share. */
+export interface Node {
+  /** Fresh on every boot. */
+  readonly id: string;
+  readonly database: Database;
+  readonly appender: Appender;
+  readonly catalog: Catalog;
+  readonly peers: Peers;
+  readonly limits: Limits;
+  readonly timing: Timing;
+  readonly logger: Logger;
+  /** A session's committed head, from a query that all runs share and that outlasts an outage. */
+  readHead(sessionKey: string): Promise<number | undefined>;
+  /** Where remote adapters reach ModelContextService. */
+  publicUrl: string;
+  draining: boolean;
+}
+
+/** Who is calling. */
+export interface Caller {
+  readonly tenant: string;
+  readonly tokenId: string;
+}

@@ -1,0 +1,104 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Refusal } from '../errors.js';
+import { Appender } from '../store/append.js';
+import { Batcher } from '../store/batcher.js';
+import { type Database, untilAvailable } from '../store/database.js';
+import { readHeads } from '../store/entries.js';
+import { endAllLeases, endLease } from '../store/nodes.js';
+import { adoptOwnedSessions, claimDueSessions, pollHeads, renewRelays } from './chores.js';
+import { Drivers } from './drivers.js';
+import { Lease } from './lease.js';
+import type { Node } from './node.js';
+import { Peers } from './peers.js';
+import { type Chore, repeat } from './repeat.js';
+
+export type RuntimeOptions = Pick<Node, 'database' | 'catalog' | 'limits' | 'timing' | 'logger' | 'publicUrl'>;
+
+export const stopping = (): Refusal => new Refusal('unavailable', 'This node is stopping');
+
+/** One node's life: its lease, its drivers and its background chores. */
+export class Runtime {
+  readonly node: Node;
+  readonly drivers: Drivers;
+  private readonly lease: Lease;
+  private readonly drainStarted = new AbortController();
+  private readonly stopped = new AbortController();
+  private readonly chores: Promise<void>[] = [];
+  private starting?: Promise<void>;
+
+  constructor(options: RuntimeOptions) {
+    const { database } = options;
+    const id = randomBytes(8).toString('hex');
+    const shared = { appender: new Appender(database), peers: new Peers(id, database), readHead: sharedHeadReader(database) };
+    this.node = { ...options, ...shared, id, draining: false };
+    this.drivers = new Drivers(this.node);
+    this.lease = new Lease(this.node);
+  }
+
+  /** Fires when the node stops taking calls. */
+  get draining(): AbortSignal {
+    return this.drainStarted.signal;
+  }
+
+  get ready(): boolean {
+    return !this.node.draining && this.lease.healthy;
+  }
+
+  /** Refuses at once what would otherwise hang. */
+  requireReady(): void {
+    if (this.node.draining) throw stopping();
+    if (!this.lease.healthy) throw new Refusal('unavailable', 'The database is unavailable');
+  }
+
+  /** Joins the cluster and begins to resume runs. Calling it again does nothing more. */
+  start(): Promise<void> {
+    this.starting ??= this.join();
+    return this.starting;
+  }
+
+  /** Repeats a chore until the node stops. */
+  schedule(chore: Chore): void {
+    this.chores.push(repeat(chore, this.node.logger, this.stopped.signal));
+  }
+
+  /** Sends streams elsewhere, lets work in flight finish for up to `drainMs`, and hands every run over. */
+  async drain(): Promise<void> {
+    const { node, drivers } = this;
+    node.draining = true;
+    this.drainStarted.abort();
+    for (const driver of drivers.all()) {
+      driver.audience.fail(stopping());
+      driver.wake();
+    }
+    const deadline = Date.now() + node.timing.drainMs;
+    while ([...drivers.all()].some(({ holding, busy }) => holding || busy) && Date.now() < deadline) await sleep(10);
+    for (const driver of drivers.all()) driver.effects.abandon();
+    this.stopped.abort();
+    // A renewal in flight would bring the lease back.
+    await Promise.race([Promise.all(this.chores), sleep(2000, undefined, { ref: false })]);
+    await endLease(node.database.reserved, node.id).catch(() => {});
+  }
+
+  private async join(): Promise<void> {
+    const { node, drivers, lease } = this;
+    if (!node.database.shared) await endAllLeases(node.database);
+    await lease.run();
+    node.peers.listen(drivers);
+    const polling = node.database.shared ? [pollHeads(drivers), renewRelays(drivers)] : [];
+    for (const chore of [lease, claimDueSessions(drivers, lease), adoptOwnedSessions(drivers), ...polling]) this.schedule(chore);
+  }
+}
+
+function sharedHeadReader(database: Database): Node['readHead'] {
+  const batcher = new Batcher<string, number | undefined>({
+    async run(keys) {
+      const heads = await untilAvailable(database, () => readHeads(database, keys));
+      return keys.map((key) => heads.get(key));
+    },
+    maxInFlight: 2,
+    maxWeight: 1024,
+    weigh: () => 1,
+  });
+  return (key) => batcher.add(key);
+}

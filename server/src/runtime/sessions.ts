@@ -1,0 +1,47 @@
+import { create } from '@bufbuild/protobuf';
+import { timestampFromDate } from '@bufbuild/protobuf/wkt';
+import { type AgentSettings, type CreateSessionRequest, type Session, SessionSchema } from '#proto';
+import { runIdOf } from '../loop/ids.js';
+import { pinAgent } from '../loop/inputs.js';
+import { type SessionSummary, summarizeSession } from '../store/sessions.js';
+import type { Driver } from './driver.js';
+import type { Drivers } from './drivers.js';
+import type { Caller } from './node.js';
+import { resolvePin } from './pin.js';
+import { checkIdLength, checkMetadata, checkSessionId, newSessionId } from './session-ids.js';
+import { sessionNotFound } from './session-log.js';
+
+export async function createSession(drivers: Drivers, { tenant }: Caller, request: CreateSessionRequest): Promise<Session> {
+  const { metadata, requestId } = request;
+  checkIdLength(requestId, 'request_id');
+  checkMetadata(drivers.node.limits, metadata);
+  const { pin } = await resolvePin(drivers.node, tenant, undefined, request);
+  return drivers.use(tenant, newSessionId(tenant, 'session', requestId), async (driver) => {
+    if (driver.log.exists) await driver.sync();
+    await driver.submit((state) => (state.pin ? [] : pinAgent(state, pin)), { metadata });
+    return describeSession(driver);
+  });
+}
+
+export async function getSession(drivers: Drivers, { tenant }: Caller, id: string): Promise<Session> {
+  return drivers.use(tenant, checkSessionId(id), async (driver) => {
+    await driver.sync();
+    return describeSession(driver);
+  });
+}
+
+export async function describeSession({ log, node }: Driver): Promise<Session> {
+  const summary = await summarizeSession(node.database, log.key);
+  if (!summary) throw sessionNotFound(log.id);
+  return sessionOf(summary, log.state.pin?.settings);
+}
+
+export function sessionOf({ activeTurn, createdAt, updatedAt, ...row }: SessionSummary, settings?: AgentSettings): Session {
+  return create(SessionSchema, {
+    ...row,
+    settings,
+    activeRunId: activeTurn ? runIdOf(row.id, activeTurn) : '',
+    createdAt: timestampFromDate(createdAt),
+    updatedAt: timestampFromDate(updatedAt),
+  });
+}

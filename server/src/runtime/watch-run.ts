@@ -1,0 +1,42 @@
+import type { Provider, WatchRunRequest } from '#proto';
+import { attachExecutor } from '../loop/inputs.js';
+import type { Driver } from './driver.js';
+import type { Drivers } from './drivers.js';
+import { locateRun, withRun } from './locate-run.js';
+import type { Caller } from './node.js';
+import { RunStream } from './run-stream.js';
+import { checkIdLength } from './session-ids.js';
+
+export interface StreamRequest {
+  readonly turn: number;
+  readonly after: string;
+  readonly executorId: string;
+  readonly reconnecting: boolean;
+  readonly provider?: Provider;
+}
+
+/** The caller closes the stream. */
+export async function watchRun(drivers: Drivers, caller: Caller, request: WatchRunRequest): Promise<RunStream> {
+  checkIdLength(request.executorId, 'executor_id');
+  return withRun(drivers, caller, request.runId, async (driver, turn) => {
+    await driver.sync();
+    return openStream(driver, { ...request, turn });
+  });
+}
+
+/** The driver's view must be fresh, or a cursor from another node could lie ahead of it. */
+export async function openStream(driver: Driver, request: StreamRequest): Promise<RunStream> {
+  const { turn, after, executorId, reconnecting, provider } = request;
+  const { run, firstSeq, lastSeq } = await locateRun(driver, turn);
+  // A key for another provider is refused here, before it can fail the run.
+  if (provider?.apiKey && !lastSeq) await driver.node.catalog.model(driver.log.tenant, run.model, provider);
+  const stream = new RunStream(driver, { turn, after, executorId, provider, firstSeq, lastSeq });
+  if (lastSeq || (!executorId && !provider?.apiKey)) return stream;
+  try {
+    await driver.submit((state) => (executorId ? attachExecutor(state, turn, executorId, reconnecting) : []));
+    return stream;
+  } catch (error) {
+    stream.close();
+    throw error;
+  }
+}

@@ -1,0 +1,78 @@
+import { createHash } from 'node:crypto';
+import { create } from '@bufbuild/protobuf';
+import { type ArtifactRef, ArtifactRefSchema } from '#proto';
+import { quote, Refusal } from '../errors.js';
+import type { Queryable } from './database.js';
+
+/** A session, as of an entry. */
+export interface ArtifactUser {
+  readonly key: string;
+  readonly seq: number;
+}
+
+const SHA256 = /^[0-9a-f]{64}$/;
+
+export const refOf = (data: Uint8Array, mediaType: string): ArtifactRef =>
+  create(ArtifactRefSchema, { sha256: createHash('sha256').update(data).digest('hex'), bytes: data.length, mediaType });
+
+/** Putting bytes again also mends a corrupt copy. With a `user`, they are that session's at once. */
+export async function putArtifact(
+  database: Queryable,
+  tenant: string,
+  data: Uint8Array,
+  mediaType: string,
+  user?: ArtifactUser,
+): Promise<ArtifactRef> {
+  const ref = refOf(data, mediaType);
+  await database.query(
+    `with put as (
+       insert into fenceline.artifacts as a (tenant, sha256, data) values ($1, $2, $3)
+       on conflict on constraint artifacts_pkey do update
+       set put_at = now(), data = case when a.data = excluded.data then a.data else excluded.data end
+     )
+     insert into fenceline.artifact_uses (session, seq, tenant, sha256)
+     select key, $5, $1, $2 from fenceline.sessions where key = $4 for key share
+     on conflict do nothing`,
+    [tenant, ref.sha256, data, user?.key ?? null, user?.seq ?? 0],
+  );
+  return ref;
+}
+
+/** Verified bytes. With a `sessionKey`, only an artifact that the session uses is found. */
+export async function readArtifact(database: Queryable, tenant: string, ref: ArtifactRef, sessionKey?: string): Promise<Uint8Array> {
+  if (!SHA256.test(ref.sha256)) throw notFound(ref);
+  const [row] = await database.query<{ data: Uint8Array }>(
+    `select data from fenceline.artifacts a where tenant = $1 and sha256 = $2 and ${usedBy('$3')}`,
+    [tenant, ref.sha256, sessionKey ?? null],
+  );
+  if (!row) throw notFound(ref);
+  if (refOf(row.data, '').sha256 !== ref.sha256) {
+    throw new Refusal('artifact_corrupt', `The stored bytes of artifact ${ref.sha256} do not match its hash`);
+  }
+  return row.data;
+}
+
+/** Throws unless every ref names stored bytes of its size. */
+export async function requireArtifacts(
+  database: Queryable,
+  tenant: string,
+  refs: readonly ArtifactRef[],
+  sessionKey?: string,
+): Promise<void> {
+  if (refs.length === 0) return;
+  const rows = await database.query<{ sha256: string; bytes: number }>(
+    `select sha256, octet_length(data) as bytes from fenceline.artifacts a
+     where tenant = $1 and sha256 = any ($2) and ${usedBy('$3')}`,
+    [tenant, refs.map(({ sha256 }) => sha256).filter((sha256) => SHA256.test(sha256)), sessionKey ?? null],
+  );
+  const sizes = new Map(rows.map(({ sha256, bytes }) => [sha256, bytes]));
+  const missing = refs.find(({ sha256, bytes }) => sizes.get(sha256) !== bytes);
+  if (missing) throw notFound(missing);
+}
+
+const usedBy = (sessionKey: string): string =>
+  `(${sessionKey}::uuid is null or exists (
+     select from fenceline.artifact_uses u where u.session = ${sessionKey} and u.sha256 = a.sha256))`;
+
+const notFound = ({ sha256 }: ArtifactRef): Refusal =>
+  new Refusal('artifact_not_found', `There is no artifact ${quote(sha256)} of that size`);

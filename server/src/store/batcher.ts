@@ -1,0 +1,61 @@
+interface Waiter<In, Out> {
+  readonly item: In;
+  resolve(result: Out | PromiseLike<Out>): void;
+  reject(error: unknown): void;
+}
+
+export interface BatcherOptions<In, Out> {
+  /** Returns one result for each item, in order. A result may be a promise. */
+  run(items: In[]): Promise<(Out | Promise<Out>)[]>;
+  readonly maxInFlight: number;
+  /** A batch closes once its items weigh this much. */
+  readonly maxWeight: number;
+  weigh(item: In): number;
+}
+
+/** Lets many runs share one query. An item only ever joins a query that starts after it arrived. */
+export class Batcher<In, Out> {
+  private waiting: Waiter<In, Out>[] = [];
+  private inFlight = 0;
+  private scheduled = false;
+
+  constructor(private readonly options: BatcherOptions<In, Out>) {}
+
+  add(item: In): Promise<Out> {
+    return new Promise((resolve, reject) => {
+      this.waiting.push({ item, resolve, reject });
+      this.schedule();
+    });
+  }
+
+  private schedule(): void {
+    if (this.scheduled || this.waiting.length === 0 || this.inFlight >= this.options.maxInFlight) return;
+    this.scheduled = true;
+    // After this turn's I/O, so that everything it woke joins in.
+    setImmediate(() => void this.flush());
+  }
+
+  private async flush(): Promise<void> {
+    const batch = this.take();
+    this.scheduled = false;
+    this.inFlight++;
+    this.schedule();
+    try {
+      const results = await this.options.run(batch.map(({ item }) => item));
+      for (const [i, waiter] of batch.entries()) waiter.resolve(results[i] as Out);
+    } catch (error) {
+      for (const waiter of batch) waiter.reject(error);
+    }
+    this.inFlight--;
+    this.schedule();
+  }
+
+  private take(): Waiter<In, Out>[] {
+    let weight = 0;
+    const last = this.waiting.findIndex(({ item }) => {
+      weight += this.options.weigh(item);
+      return weight >= this.options.maxWeight;
+    });
+    return this.waiting.splice(0, last < 0 ? this.waiting.length : last + 1);
+  }
+}

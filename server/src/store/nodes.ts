@@ -1,0 +1,62 @@
+import { LOG_FORMAT } from './append.js';
+import type { Queryable } from './database.js';
+
+/** Extends a node's lease on the database's clock, and counts the other live nodes. */
+export async function renewLease(database: Queryable, nodeId: string, leaseMs: number): Promise<number> {
+  const [row] = await database.query<{ peers: number }>(
+    `insert into fenceline.nodes (id, expires_at) values ($1, now() + $2 * interval '1 ms')
+     on conflict on constraint nodes_pkey do update set expires_at = excluded.expires_at
+     returning (select count(*) from fenceline.nodes where id <> $1 and expires_at > now())::integer as peers`,
+    [nodeId, leaseMs],
+  );
+  return row?.peers ?? 0;
+}
+
+export async function endLease(database: Queryable, nodeId: string): Promise<void> {
+  await database.query('update fenceline.nodes set expires_at = now() where id = $1', [nodeId]);
+}
+
+/** Only for a database that no other process can have open. */
+export async function endAllLeases(database: Queryable): Promise<void> {
+  await database.query("update fenceline.nodes set expires_at = now() - interval '1 ms'");
+}
+
+export async function forgetDeadNodes(database: Queryable): Promise<void> {
+  await database.query(
+    `delete from fenceline.nodes n where expires_at < now() - interval '1 hour'
+     and not exists (select from fenceline.sessions where owner = n.id)`,
+  );
+}
+
+export interface DueSession {
+  readonly tenant: string;
+  readonly id: string;
+  readonly key: string;
+  /** The node that it is to be taken from. */
+  readonly owner: string | null;
+}
+
+/** Unowned sessions whose time has come and, if `takeOver`, the sessions of nodes whose lease ran out. */
+export function findDueSessions(database: Queryable, nowMs: number, takeOver: boolean, limit: number): Promise<DueSession[]> {
+  return database.query<DueSession>(
+    `(select tenant, id, key, owner from fenceline.sessions
+      where wake_at <= $1 and format <= ${LOG_FORMAT} order by wake_at limit $3)
+     union all
+     (select s.tenant, s.id, s.key, s.owner from fenceline.nodes n, lateral (
+        select * from fenceline.sessions where owner = n.id and format <= ${LOG_FORMAT} limit $3) s
+      where $2 and n.expires_at < now() limit $3)`,
+    [new Date(nowMs), takeOver, limit],
+  );
+}
+
+export function findOwnedSessions(database: Queryable, nodeId: string): Promise<DueSession[]> {
+  return database.query<DueSession>('select tenant, id, key, owner from fenceline.sessions where owner = $1', [nodeId]);
+}
+
+/** Sends notifications in order. Each payload must be under 8,000 bytes. */
+export async function notify(database: Queryable, messages: readonly { channel: string; payload: string }[]): Promise<void> {
+  await database.query('select pg_notify(channel, payload) from unnest($1::text[], $2::text[]) as m(channel, payload)', [
+    messages.map(({ channel }) => channel),
+    messages.map(({ payload }) => payload),
+  ]);
+}

@@ -1,0 +1,100 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
+import { Refusal } from '../errors.js';
+import type { Database, Queryable, Transaction } from './database.js';
+
+export interface PostgresOptions {
+  readonly url: string;
+  /** A direct connection for notifications, when `url` is a transaction pooler. */
+  readonly listenUrl?: string;
+}
+
+const POOL_SIZE = 10;
+const CONNECT_TIMEOUT_MS = 10_000;
+const QUERY_TIMEOUT_MS = 60_000;
+/** Well inside a lease, so that a dead connection is replaced before the lease runs out. */
+const RESERVED_TIMEOUT_MS = 1500;
+const RELISTEN_MS = 1000;
+
+/** Connection, rollback, resource and operator errors, and a primary that turned read-only. */
+const TRANSIENT_STATE = /^(08|40|53|57|58|25006|25P03|55P03)/;
+
+export function openPostgres({ url, listenUrl = url }: PostgresOptions): Database {
+  const closing = new AbortController();
+  const pool = newPool(url, POOL_SIZE, QUERY_TIMEOUT_MS);
+  const reservedPool = newPool(url, 1, RESERVED_TIMEOUT_MS);
+  let listener: pg.Client | undefined;
+
+  async function keepListening(channels: readonly string[], onMessage: (payload: string) => void): Promise<void> {
+    while (!closing.signal.aborted) {
+      const client = new pg.Client(connection(listenUrl, QUERY_TIMEOUT_MS));
+      listener = client;
+      const lost = new Promise((resolve) => client.on('error', resolve).on('end', () => resolve(undefined)));
+      client.on('notification', ({ payload }) => onMessage(payload ?? ''));
+      try {
+        await client.connect();
+        await client.query(channels.map((channel) => `listen ${pg.escapeIdentifier(channel)}`).join(';'));
+        await lost;
+      } catch {
+        // Polling covers the gap.
+      }
+      void client.end();
+      await sleep(RELISTEN_MS, undefined, { ref: false });
+    }
+  }
+
+  return {
+    ...queryable(pool),
+    shared: true,
+    reserved: queryable(reservedPool),
+    closed: closing.signal,
+    async transaction(work) {
+      const client = await pool.connect().catch(classify);
+      const script: Transaction['script'] = async (sql) => void (await client.query(sql).catch(classify));
+      try {
+        // A frozen node must not hold locks for long.
+        await script("begin; set local idle_in_transaction_session_timeout = '10s'");
+        const result = await work({ ...queryable(client), script });
+        await script('commit');
+        client.release();
+        return result;
+      } catch (error) {
+        // Dropping the connection rolls back, whatever state it is in.
+        client.release(true);
+        throw error;
+      }
+    },
+    listen: (channels, onMessage) => void keepListening(channels, onMessage),
+    async close() {
+      closing.abort();
+      void listener?.end();
+      await Promise.all([pool.end(), reservedPool.end()]);
+    },
+  };
+}
+
+const connection = (connectionString: string, timeoutMs: number): pg.ClientConfig => ({
+  connectionString,
+  application_name: 'fenceline',
+  keepAlive: true,
+  keepAliveInitialDelayMillis: 10_000,
+  connectionTimeoutMillis: Math.min(timeoutMs, CONNECT_TIMEOUT_MS),
+  query_timeout: timeoutMs,
+});
+
+function newPool(url: string, max: number, timeoutMs: number): pg.Pool {
+  // A broken connection fails its query, or leaves the pool; an unheard event would end the process.
+  const ignore = (): void => {};
+  return new pg.Pool({ ...connection(url, timeoutMs), max, idleTimeoutMillis: 60_000 })
+    .on('error', ignore)
+    .on('connect', (client) => client.on('error', ignore));
+}
+
+const queryable = (client: pg.Pool | pg.PoolClient): Queryable => ({
+  query: (sql, params) => client.query(sql, params).then(({ rows }) => rows, classify),
+});
+
+function classify(cause: unknown): never {
+  if (cause instanceof pg.DatabaseError && !TRANSIENT_STATE.test(cause.code ?? '08')) throw cause;
+  throw new Refusal('unavailable', 'The database is unavailable', {}, { cause });
+}

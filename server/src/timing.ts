@@ -1,0 +1,13 @@
+export const defaultTiming = {
+  /** How long a node may go without renewing before its runs are taken over. */
+  leaseMs: 5000,
+  /** The longest that a healthy stream stays silent. */
+  heartbeatMs: 5000,
+  /** How long a model may take to its first content, and then between chunks. */
+  firstContentMs: 600_000,
+  idleMs: 600_000,
+  /** How long a stopping node waits for its model calls and host tools. */
+  drainMs: 25_000,
+};
+
+export type Timing = Readonly<typeof defaultTiming>;
