@@ -16,6 +16,7 @@ export default defineConfig({
   },
   test: {
     testTimeout: 60_000,
+    globalSetup: 'server/test/support/global-setup.ts',
     hookTimeout: 90_000,
     projects: [
       {

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { Refusal } from '../errors.js';
 import type { Limits } from '../limits.js';
 import type { Appender } from '../store/append.js';
 import type { Database } from '../store/database.js';
@@ -23,6 +24,8 @@ export interface Node {
   publicUrl: string;
   draining: boolean;
 }
+
+export const stopping = (): Refusal => new Refusal('unavailable', 'This node is stopping');
 
 /** Who is calling. */
 export interface Caller {

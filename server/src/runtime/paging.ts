@@ -23,3 +23,11 @@ export function withinBytes<T>(items: readonly T[], bytesOf: (item: T) => number
   });
   return items.slice(0, end < 0 ? items.length : Math.max(end, 1));
 }
+
+const PIECE_BYTES = 1024 * 1024;
+
+/** At least one piece, even of no bytes. */
+export const piecesOf = (bytes: Uint8Array): Uint8Array[] =>
+  Array.from({ length: Math.ceil(bytes.length / PIECE_BYTES) || 1 }, (_, i) =>
+    bytes.subarray(i * PIECE_BYTES, (i + 1) * PIECE_BYTES),
+  );

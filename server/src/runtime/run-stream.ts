@@ -8,6 +8,7 @@ import { readEntries, type StoredEntry } from '../store/entries.js';
 import { cursorTag, parseCursor } from './cursor.js';
 import type { Driver } from './driver.js';
 import { EventFramer, frameOf } from './event-framer.js';
+import { stopping } from './node.js';
 import { runNotFound } from './session-log.js';
 import { idempotencyKeyOf } from './tool-output.js';
 
@@ -67,6 +68,7 @@ export class RunStream {
   next(): RunFrame | undefined {
     const { framer, driver } = this;
     if (this.failure) throw this.failure.error;
+    if (driver.node.draining) throw stopping();
     if (driver.log.key !== this.sessionKey) throw runNotFound(this.runId);
     while (framer.frames.length === 0) {
       if (framer.finished) return undefined;

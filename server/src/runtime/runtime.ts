@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Refusal } from '../errors.js';
 import { Appender } from '../store/append.js';
@@ -9,13 +10,11 @@ import { endAllLeases, endLease } from '../store/nodes.js';
 import { adoptOwnedSessions, claimDueSessions, pollHeads, renewRelays } from './chores.js';
 import { Drivers } from './drivers.js';
 import { Lease } from './lease.js';
-import type { Node } from './node.js';
+import { type Node, stopping } from './node.js';
 import { Peers } from './peers.js';
 import { type Chore, repeat } from './repeat.js';
 
 export type RuntimeOptions = Pick<Node, 'database' | 'catalog' | 'limits' | 'timing' | 'logger' | 'publicUrl'>;
-
-export const stopping = (): Refusal => new Refusal('unavailable', 'This node is stopping');
 
 /** One node's life: its lease, its drivers and its background chores. */
 export class Runtime {
@@ -34,6 +33,8 @@ export class Runtime {
     this.node = { ...options, ...shared, id, draining: false };
     this.drivers = new Drivers(this.node);
     this.lease = new Lease(this.node);
+    // Every open Exchange listens.
+    setMaxListeners(0, this.draining);
   }
 
   /** Fires when the node stops taking calls. */

@@ -339,6 +339,7 @@ export type RunError = Message<"fenceline.v1.RunError"> & {
    *   unknown_model, unknown_agent, provider_key_missing: the server's
    *     configuration changed under the run.
    *   too_many_takeovers: nodes kept dying while driving the run.
+   *   internal: the server could not record the run.
    *
    * @generated from field: string code = 1;
    */

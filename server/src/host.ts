@@ -1,0 +1,104 @@
+import { randomBytes } from 'node:crypto';
+import { type Logger, pino } from 'pino';
+import { ConfigError } from '#client';
+import { messageOf } from './errors.js';
+import { homeOf } from './home.js';
+import { defaultLimits, type Limits } from './limits.js';
+import { type Address, type Listener, listen } from './net/listen.js';
+import { authenticator } from './rpc/auth.js';
+import { httpHandler } from './rpc/http.js';
+import { routes } from './rpc/routes.js';
+import { Catalog, type ModelSource } from './runtime/catalog.js';
+import { Runtime } from './runtime/runtime.js';
+import { type Database, isUnavailable } from './store/database.js';
+import { migrate } from './store/migrate.js';
+import { defaultTiming, type Timing } from './timing.js';
+import type { HostAgent } from './tools/host-agent.js';
+
+export interface HostOptions {
+  /** Defaults to `FENCELINE_DATABASE_URL`. Without one, the database is embedded in `home`. */
+  readonly databaseUrl?: string;
+  /** Defaults to `FENCELINE_HOME`, then to the user's data folder. */
+  readonly home?: string;
+  /** The first admin token. Defaults to `FENCELINE_TOKEN`, then to a random one. */
+  readonly token?: string;
+  readonly models?: Readonly<Record<string, ModelSource>>;
+  readonly agents?: Readonly<Record<string, HostAgent>>;
+  readonly limits?: Partial<Limits>;
+  readonly timing?: Partial<Timing>;
+  /** Where remote adapters reach this node or any other. Defaults to the address that it listens on. */
+  readonly publicUrl?: string;
+  readonly logger?: Logger;
+  /** Where the variables above and the providers' keys are read. Defaults to `process.env`. */
+  readonly env?: NodeJS.ProcessEnv;
+}
+
+export interface Host {
+  readonly token: string;
+  /** Serves on `127.0.0.1:7411` unless told otherwise, resumes runs, and resolves to the URL. */
+  listen(address?: Partial<Address>): Promise<string>;
+  /** Lets model calls and host tools finish, hands runs to the other nodes, and releases everything. */
+  close(): Promise<void>;
+}
+
+export const DEFAULT_ADDRESS: Address = { port: 7411, host: '127.0.0.1' };
+
+export const newToken = (): string => `fl_${randomBytes(24).toString('base64url')}`;
+
+/** Opens and migrates the database, and builds one node on it. */
+export async function createHost(options: HostOptions = {}): Promise<Host> {
+  const { env = process.env, models = {}, agents = {}, publicUrl = '' } = options;
+  const token = options.token || env.FENCELINE_TOKEN || newToken();
+  const runtime = new Runtime({
+    catalog: new Catalog({ models, agents: new Map(Object.entries(agents)), env }),
+    limits: { ...defaultLimits, ...options.limits },
+    timing: { ...defaultTiming, ...options.timing },
+    logger: options.logger ?? pino(pino.destination(2)),
+    publicUrl,
+    database: await openDatabase(options, env),
+  });
+  const services = routes(runtime, authenticator(token));
+  let listener: Listener | undefined;
+  let closing: Promise<void> | undefined;
+
+  async function close(): Promise<void> {
+    await runtime.drain();
+    await listener?.close();
+    await runtime.node.database.close();
+  }
+
+  return {
+    token,
+    async listen({ port = DEFAULT_ADDRESS.port, host = DEFAULT_ADDRESS.host } = {}) {
+      listener = await listen(httpHandler(runtime, services), { port, host });
+      runtime.node.publicUrl ||= reachable(listener.url);
+      await runtime.start();
+      return reachable(listener.url);
+    },
+    close() {
+      closing ??= close();
+      return closing;
+    },
+  };
+}
+
+/** A wildcard is an address to listen on, not one to call. */
+const reachable = (url: string): string => url.replace('//0.0.0.0:', '//127.0.0.1:').replace('//[::]:', '//[::1]:');
+
+async function openDatabase(options: HostOptions, env: NodeJS.ProcessEnv): Promise<Database> {
+  const url = options.databaseUrl ?? env.FENCELINE_DATABASE_URL;
+  // Each is loaded only if used: PGlite alone would double an idle server's memory.
+  const database = url
+    ? (await import('./store/postgres.js')).openPostgres({ url, listenUrl: env.FENCELINE_DATABASE_LISTEN_URL || url })
+    : await (await import('./store/embedded.js')).openEmbedded(options.home ?? homeOf(env));
+  try {
+    await migrate(database);
+    return database;
+  } catch (error) {
+    await database.close();
+    if (error instanceof ConfigError) throw error;
+    const cause = isUnavailable(error) ? (error as Error).cause : error;
+    const detail = messageOf(cause) || (cause as NodeJS.ErrnoException).code;
+    throw new ConfigError('database_unavailable', `The database cannot be opened: ${detail}`);
+  }
+}

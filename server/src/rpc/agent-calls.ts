@@ -1,0 +1,42 @@
+import type {
+  AbortRunRequest,
+  DecidePermissionRequest,
+  RunAgentRequest,
+  SubmitToolResultRequest,
+  WatchRunRequest,
+} from '#proto';
+import { abortRun, decidePermission, submitToolResult } from '../runtime/answer-run.js';
+import type { Caller } from '../runtime/node.js';
+import type { RunStream } from '../runtime/run-stream.js';
+import type { Runtime } from '../runtime/runtime.js';
+import { startRun } from '../runtime/start-run.js';
+import { watchRun } from '../runtime/watch-run.js';
+
+/** A call that can arrive as its own RPC or inside an Exchange. */
+export type AgentCall =
+  | { readonly case: 'runAgent'; readonly value: RunAgentRequest }
+  | { readonly case: 'watchRun'; readonly value: WatchRunRequest }
+  | { readonly case: 'submitToolResult'; readonly value: SubmitToolResultRequest }
+  | { readonly case: 'decidePermission'; readonly value: DecidePermissionRequest }
+  | { readonly case: 'abortRun'; readonly value: AbortRunRequest };
+
+/** The one way in for both paths. The streaming calls return a stream, which the caller closes. */
+export async function performCall(runtime: Runtime, caller: Caller, call: AgentCall): Promise<RunStream | undefined> {
+  const { drivers } = runtime;
+  runtime.requireReady();
+  switch (call.case) {
+    case 'runAgent':
+      return startRun(drivers, caller, call.value);
+    case 'watchRun':
+      return watchRun(drivers, caller, call.value);
+    case 'submitToolResult':
+      await submitToolResult(drivers, caller, call.value);
+      break;
+    case 'decidePermission':
+      await decidePermission(drivers, caller, call.value);
+      break;
+    case 'abortRun':
+      await abortRun(drivers, caller, call.value);
+  }
+  return undefined;
+}

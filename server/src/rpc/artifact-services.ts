@@ -1,0 +1,38 @@
+/** The two services that move bytes: one for callers, one for remote adapters. */
+import type { ServiceImpl } from '@connectrpc/connect';
+import type { ArtifactRef, ArtifactService, ModelContextService } from '#proto';
+import { Refusal } from '../errors.js';
+import { checkLimit } from '../limits.js';
+import { checkMediaType } from '../runtime/attachments.js';
+import { piecesOf } from '../runtime/paging.js';
+import { fenceRemote, putRemote, readRemote } from '../runtime/remote-context.js';
+import type { Runtime } from '../runtime/runtime.js';
+import { putArtifact, readArtifact } from '../store/artifacts.js';
+import { bearerOf, callerOf } from './auth.js';
+
+export const artifactService = ({ node }: Runtime): ServiceImpl<typeof ArtifactService> => ({
+  async putArtifact({ data, mediaType }, context) {
+    checkLimit(node.limits, 'artifactBytes', data.length, 'The size of an artifact');
+    return { ref: await putArtifact(node.database, callerOf(context).tenant, data, checkMediaType(mediaType)) };
+  },
+  async *readArtifact({ ref }, context) {
+    const bytes = await readArtifact(node.database, callerOf(context).tenant, required(ref));
+    for (const data of piecesOf(bytes)) yield { data };
+  },
+});
+
+export const modelContextService = ({ drivers }: Runtime): ServiceImpl<typeof ModelContextService> => ({
+  async fence(_, { requestHeader }) {
+    await fenceRemote(drivers, bearerOf(requestHeader));
+    return {};
+  },
+  async *read({ ref }, { requestHeader }) {
+    for (const data of piecesOf(await readRemote(drivers, bearerOf(requestHeader), required(ref)))) yield { data };
+  },
+  put: async ({ data, mediaType }, { requestHeader }) => ({ ref: await putRemote(drivers, bearerOf(requestHeader), data, mediaType) }),
+});
+
+function required(ref: ArtifactRef | undefined): ArtifactRef {
+  if (!ref) throw new Refusal('invalid_request', 'ref is missing');
+  return ref;
+}

@@ -1,0 +1,30 @@
+import type { ConnectRouter } from '@connectrpc/connect';
+import { connectNodeAdapter } from '@connectrpc/connect-node';
+import type { HttpHandler, HttpRequest, HttpResponse } from '../net/listen.js';
+import type { Runtime } from '../runtime/runtime.js';
+
+/** Connect, gRPC and gRPC-Web, and the plain pages beside them. */
+export function httpHandler(runtime: Runtime, routes: (router: ConnectRouter) => void): HttpHandler {
+  function servePage(request: HttpRequest, response: HttpResponse): void {
+    const path = request.url?.split('?', 1)[0];
+    if (path === '/healthz') reply(response, 200, 'ok');
+    else if (path === '/readyz') reply(response, runtime.ready ? 200 : 503, runtime.ready ? 'ready' : 'not ready');
+    else reply(response, 404, 'not found');
+  }
+
+  return connectNodeAdapter({
+    routes,
+    fallback: servePage,
+    readMaxBytes: runtime.node.limits.requestBytes,
+    // Compressing a stream of small frames costs more time than it saves.
+    compressMinBytes: Number.MAX_SAFE_INTEGER,
+    // A misspelt setting must not silently become a default.
+    jsonOptions: { ignoreUnknownFields: false },
+  });
+}
+
+function reply(response: HttpResponse, status: number, text: string): void {
+  response.statusCode = status;
+  response.setHeader('content-type', 'text/plain');
+  response.end(`${text}\n`);
+}
