@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import envPaths from 'env-paths';
 
 /** The folder of the embedded database and the connection file. */
-export const homeOf = (env: NodeJS.ProcessEnv): string => env.FENCELINE_HOME || envPaths('fenceline', { suffix: '' }).data;
+export const homeOf = (env: NodeJS.ProcessEnv): string =>
+  env.FENCELINE_HOME || envPaths('fenceline', { suffix: '' }).data;
 
 export const connectionFileIn = (home: string): string => join(home, 'connection.json');
 

@@ -1,6 +1,14 @@
 import { create } from '@bufbuild/protobuf';
 import type { Pin } from '#log';
-import { type Message, type MessageRange, MessageRangeSchema, type Part, type Prompt, PromptSchema, Role } from '#proto';
+import {
+  type Message,
+  type MessageRange,
+  MessageRangeSchema,
+  type Part,
+  type Prompt,
+  PromptSchema,
+  Role,
+} from '#proto';
 import { CHARS_PER_TOKEN, firstIndex, lastIndex, messagesOf, weightOf } from './history.js';
 import { clip, newMessage, note, partOf } from './records.js';
 import { present, type SessionState } from './state.js';
@@ -50,8 +58,10 @@ export function summaryPrompt(state: SessionState, range: MessageRange): Prompt 
   const lines = messagesOf(state.history)
     .filter((message) => firstIndex(message) <= range.last)
     .flatMap(({ role, parts }) => parts.flatMap((part) => transcribe(role, part)));
-  const text = fit(lines, workingWindow(state) * TRANSCRIPT * CHARS_PER_TOKEN).join('\n\n');
-  const messages = [newMessage(Role.USER, [partOf({ case: 'text', value: `<conversation>\n${text}\n</conversation>` })])];
+  const text = shorten(lines, workingWindow(state) * TRANSCRIPT * CHARS_PER_TOKEN).join('\n\n');
+  const messages = [
+    newMessage(Role.USER, [partOf({ case: 'text', value: `<conversation>\n${text}\n</conversation>` })]),
+  ];
   return create(PromptSchema, { systemPrompt: INSTRUCTIONS, summary: true, messages });
 }
 
@@ -83,7 +93,9 @@ function transcribe(role: Role, { kind }: Part): string[] {
       return [`CALL ${kind.value.tool}: ${kind.value.inputJson}`];
     case 'toolResult': {
       const { tool, outcome } = kind.value;
-      return [outcome.case === 'error' ? `FAILED ${tool}: ${outcome.value.message}` : `RESULT ${tool}: ${outcome.value}`];
+      return [
+        outcome.case === 'error' ? `FAILED ${tool}: ${outcome.value.message}` : `RESULT ${tool}: ${outcome.value}`,
+      ];
     }
     default:
       return [];
@@ -91,7 +103,7 @@ function transcribe(role: Role, { kind }: Part): string[] {
 }
 
 /** Cuts the longest lines down to one length, so that the total is within `maxChars`. */
-function fit(lines: readonly string[], maxChars: number): string[] {
+function shorten(lines: readonly string[], maxChars: number): string[] {
   const lengths = lines.map((line) => line.length).sort((a, b) => a - b);
   let room = maxChars;
   for (const [i, length] of lengths.entries()) {

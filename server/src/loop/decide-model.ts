@@ -29,7 +29,11 @@ export function decideModel(state: SessionState, run: RunState, step: StepState,
 export function overBudget(run: RunState): LogRecord[] | undefined {
   const { tokenBudget } = run.policy;
   if (tokenBudget === 0n || totalTokens(run.usage) < tokenBudget) return undefined;
-  return runFailed(run, 'budget_exceeded', `The run used ${totalTokens(run.usage)} tokens of a budget of ${tokenBudget}`);
+  return runFailed(
+    run,
+    'budget_exceeded',
+    `The run used ${totalTokens(run.usage)} tokens of a budget of ${tokenBudget}`,
+  );
 }
 
 function mayTryAgain(run: RunState, step: StepState, attempt: AttemptState, ended: AttemptEnded): boolean {
@@ -54,7 +58,9 @@ function send(state: SessionState, run: RunState, step: StepState, world: Surrou
   const requestId = world.newRequestId();
   const { sha256, length } = world.render(state, summarizes);
   const grantSha256 = state.pin?.model?.remote ? world.grantSha256(requestId, 'send') : undefined;
-  return [record(run.turn, { case: 'attemptStarted', value: { requestId, sha256, bytes: length, grantSha256, summarizes } })];
+  return [
+    record(run.turn, { case: 'attemptStarted', value: { requestId, sha256, bytes: length, grantSha256, summarizes } }),
+  ];
 }
 
 function tooLong(state: SessionState, run: RunState): LogRecord[] {

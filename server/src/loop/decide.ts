@@ -42,10 +42,18 @@ function decideRun(state: SessionState, run: RunState, world: Surroundings): Dec
   return decideTools(state, run, world) ?? afterCalls(run);
 }
 
-function fatalError({ pin }: SessionState, run: RunState, world: Surroundings): { code: string; message: string } | undefined {
-  if (world.faulted) return { code: 'internal', message: "The run could not be recorded; the server's log has the cause" };
+function fatalError(
+  { pin }: SessionState,
+  run: RunState,
+  world: Surroundings,
+): { code: string; message: string } | undefined {
+  if (world.faulted)
+    return { code: 'internal', message: "The run could not be recorded; the server's log has the cause" };
   if (run.takeovers > MAX_TAKEOVERS) {
-    return { code: 'too_many_takeovers', message: `The run lost its node ${run.takeovers} times without making progress` };
+    return {
+      code: 'too_many_takeovers',
+      message: `The run lost its node ${run.takeovers} times without making progress`,
+    };
   }
   if (!pin?.agent || world.hasHostAgent(pin.agent)) return undefined;
   return { code: 'unknown_agent', message: `The agent "${pin.agent}" is no longer configured` };

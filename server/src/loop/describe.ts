@@ -11,7 +11,8 @@ import { noUsage } from './usage.js';
 export function waitingOf(run: RunState | undefined): Waiting | undefined {
   if (!run || run.aborting) return undefined;
   const asked = callsOf(run).find(({ phase }) => phase === 'asked');
-  if (asked) return create(WaitingSchema, { reason: WaitReason.APPROVAL, permissionRequest: permissionRequestOf(asked) });
+  if (asked)
+    return create(WaitingSchema, { reason: WaitReason.APPROVAL, permissionRequest: permissionRequestOf(asked) });
   if (run.parked) return create(WaitingSchema, { reason: run.parked });
   const retryAtMs = run.step?.attempt?.ended?.retryAtMs;
   return retryAtMs ? create(WaitingSchema, { reason: WaitReason.RETRY, until: timestampFromMs(retryAtMs) }) : undefined;
@@ -45,7 +46,10 @@ export function describeRun(state: SessionState, sessionId: string, turn: number
   const agent = { agent: pin?.agent, model: pin?.settings?.model };
   const createdAt = timestampFromMs(request?.requestedAtMs ?? 0);
   const progress = { state: Status.QUEUED, usage: noUsage };
-  return { firstSeq: queued.firstSeq, run: create(RunSchema, { ...identity, ...agent, ...progress, title: titleOf(input), createdAt }) };
+  return {
+    firstSeq: queued.firstSeq,
+    run: create(RunSchema, { ...identity, ...agent, ...progress, title: titleOf(input), createdAt }),
+  };
 }
 
 export function finishedRun(run: Run, outcome: Run['outcome'], atMs: number): Run {

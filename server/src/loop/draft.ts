@@ -54,6 +54,8 @@ export class Draft {
   changedRuns(): LiveRun[] {
     const { run } = this.state;
     if (run && !sameWait(waitingOf(this.before.run), waitingOf(run))) this.touched.set(run.turn, undefined);
-    return [...this.touched].map(([turn, finished]) => finished ?? present(describeRun(this.state, this.sessionId, turn), 'run'));
+    return [...this.touched].map(
+      ([turn, finished]) => finished ?? present(describeRun(this.state, this.sessionId, turn), 'run'),
+    );
   }
 }

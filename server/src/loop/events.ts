@@ -45,5 +45,8 @@ function toolOutcomeEvent(record: LogRecord): EventKind {
     return { case: 'toolError', value: { $typeName: 'fenceline.v1.ToolErrorEvent', id, tool, error: outcome.value } };
   }
   const outputJson = outcome.value ?? 'null';
-  return { case: 'toolResult', value: { $typeName: 'fenceline.v1.ToolResultEvent', id, tool, outputJson, attachments, fullOutput } };
+  return {
+    case: 'toolResult',
+    value: { $typeName: 'fenceline.v1.ToolResultEvent', id, tool, outputJson, attachments, fullOutput },
+  };
 }

@@ -27,7 +27,15 @@ export function fold(before: SessionState, record: LogRecord, atMs: number): Ses
     case 'checkpoint': {
       const { pin, history, turns, messages } = kind.value;
       const position = { head: state.head, epoch: state.epoch, base: seq };
-      return { ...emptySession, ...position, pin, history: historyOf(history), turns, messages, acceptedThrough: messages };
+      return {
+        ...emptySession,
+        ...position,
+        pin,
+        history: historyOf(history),
+        turns,
+        messages,
+        acceptedThrough: messages,
+      };
     }
     case 'forked':
       return { ...state, queue: [] };

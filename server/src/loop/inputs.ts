@@ -40,13 +40,22 @@ export const pinAgent = (state: SessionState, pin: Pin): LogRecord[] =>
   state.pin && equals(PinSchema, state.pin, pin) ? [] : [record(0, { case: 'pinned', value: pin })];
 
 export function abortRun(state: SessionState, turn: number, by: string): LogRecord[] {
-  if (state.run?.turn === turn) return state.run.aborting ? [] : [record(turn, { case: 'abortRequested', value: { by } })];
+  if (state.run?.turn === turn)
+    return state.run.aborting ? [] : [record(turn, { case: 'abortRequested', value: { by } })];
   if (!liveTurns(state).includes(turn)) return [];
   const outcome = { case: 'done', value: { usage: noUsage, stopReason: StopReason.ABORTED } } as const;
-  return [record(turn, { case: 'abortRequested', value: { by } }), record(turn, { case: 'runFinished', value: { outcome } })];
+  return [
+    record(turn, { case: 'abortRequested', value: { by } }),
+    record(turn, { case: 'runFinished', value: { outcome } }),
+  ];
 }
 
-export function attachExecutor(state: SessionState, turn: number, executorId: string, reconnecting: boolean): LogRecord[] {
+export function attachExecutor(
+  state: SessionState,
+  turn: number,
+  executorId: string,
+  reconnecting: boolean,
+): LogRecord[] {
   const current = executorOf(state, turn);
   if (current === undefined || current === executorId || (reconnecting && current !== '')) return [];
   return [record(turn, { case: 'executorAttached', value: { executorId } })];
@@ -82,13 +91,16 @@ export function decidePermission(state: SessionState, turn: number, decision: Pe
 /** The model call that a context token was made for, while it may still act. */
 export function grantedCall(state: SessionState, grantSha256: Uint8Array): OpenCall {
   const open = attemptOf(state)?.open;
-  if (open && !open.orphaned && !state.run?.aborting && Buffer.compare(open.grantSha256, grantSha256) === 0) return open;
+  if (open && !open.orphaned && !state.run?.aborting && Buffer.compare(open.grantSha256, grantSha256) === 0)
+    return open;
   throw new Refusal('stale_epoch', 'The call that this token was made for has ended');
 }
 
 export function fenceAttempt(state: SessionState, grantSha256: Uint8Array): LogRecord[] {
   const { kind, fenced } = grantedCall(state, grantSha256);
-  return kind === 'send' && !fenced ? [record(present(state.run, 'run').turn, { case: 'attemptFenced', value: {} })] : [];
+  return kind === 'send' && !fenced
+    ? [record(present(state.run, 'run').turn, { case: 'attemptFenced', value: {} })]
+    : [];
 }
 
 export const findCall = (state: SessionState, { turn, callId }: CallAddress): CallState | undefined =>

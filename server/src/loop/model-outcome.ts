@@ -63,12 +63,21 @@ export function endModelCall(
     case 'rejected':
       return [end(rejected(run, outcome.rejection, world))];
     case 'lost':
-      if (!neverFenced(state)) return [end({ outcome: AttemptOutcome.UNKNOWN, usage: outcome.usage, detail: outcome.detail })];
+      if (!neverFenced(state))
+        return [end({ outcome: AttemptOutcome.UNKNOWN, usage: outcome.usage, detail: outcome.detail })];
       return endModelCall(state, { ...outcome, kind: 'not_sent', code: 'adapter_unavailable', retry: true }, world);
     case 'not_sent': {
       const { code, detail, retry } = outcome;
       const retryAtMs = retry ? retryTime(run, 0, world) : 0;
-      return [end({ outcome: AttemptOutcome.NOT_SENT, code, detail, retryAtMs, contentRefused: code.startsWith('artifact_') })];
+      return [
+        end({
+          outcome: AttemptOutcome.NOT_SENT,
+          code,
+          detail,
+          retryAtMs,
+          contentRefused: code.startsWith('artifact_'),
+        }),
+      ];
     }
   }
 }
@@ -100,7 +109,9 @@ export function interruptModel(state: SessionState, run: RunState, world: Surrou
     usage,
     shown: text.length < shown.length ? shown : [],
   };
-  return [record(run.turn, { case: 'attemptEnded', value }, text.length > 0 ? newMessage(Role.ASSISTANT, text) : undefined)];
+  return [
+    record(run.turn, { case: 'attemptEnded', value }, text.length > 0 ? newMessage(Role.ASSISTANT, text) : undefined),
+  ];
 }
 
 /** A remote adapter's fence is a record, so the log proves that its request has not left. */

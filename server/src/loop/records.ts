@@ -15,6 +15,7 @@ import {
 import type { RunState } from './state.js';
 
 export type { LogRecord };
+
 type Kind = MessageInitShape<typeof RecordSchema>['kind'];
 
 export const record = (turn: number, kind: Kind, message?: Message): LogRecord =>
@@ -72,7 +73,11 @@ export function toolFailure(code: string, message: string): ToolOutcome {
 
 export function toolFinished(turn: number, call: ToolCall, outcome: ToolOutcome): LogRecord {
   const value = create(ToolResultSchema, { callId: call.id, tool: call.tool, providerId: call.providerId, ...outcome });
-  return record(turn, { case: 'toolFinished', value: {} }, newMessage(Role.TOOL, [partOf({ case: 'toolResult', value })]));
+  return record(
+    turn,
+    { case: 'toolFinished', value: {} },
+    newMessage(Role.TOOL, [partOf({ case: 'toolResult', value })]),
+  );
 }
 
 export function toolResultOf({ message }: LogRecord): ToolResult | undefined {

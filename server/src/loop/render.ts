@@ -35,7 +35,11 @@ export class Renderer {
     const pin = present(maybePin, 'pin');
     const hasExcerpt = history?.hasExcerpt ?? false;
     let prefix = this.cache;
-    if (prefix?.pin !== pin || (prefix.history?.hasExcerpt ?? false) !== hasExcerpt || !startsWith(history, prefix.history)) {
+    if (
+      prefix?.pin !== pin ||
+      (prefix.history?.hasExcerpt ?? false) !== hasExcerpt ||
+      !startsWith(history, prefix.history)
+    ) {
       prefix = new Prefix(pin, header(pin, hasExcerpt));
       this.cache = prefix;
     }

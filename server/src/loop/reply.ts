@@ -26,7 +26,9 @@ export function acceptReply(
 ): AcceptedReply {
   const parts = replied.map(wellFormed);
   if (finishReason === FinishReason.TRUNCATED || finishReason === FinishReason.REFUSED) {
-    const shown = parts.flatMap(({ kind }) => (kind.case === 'text' || kind.case === 'reasoning' ? [partOf(kind)] : []));
+    const shown = parts.flatMap(({ kind }) =>
+      kind.case === 'text' || kind.case === 'reasoning' ? [partOf(kind)] : [],
+    );
     const text = finishReason === FinishReason.REFUSED ? [] : shown.filter(({ kind }) => kind.case === 'text');
     return { message: assistant(text), shown: text.length < shown.length ? shown : [], refusedCalls: [] };
   }
@@ -70,6 +72,9 @@ function defectOf({ tool, inputJson }: ToolCall): ToolOutcome | undefined {
   const problem =
     inputJson.length > MAX_INPUT_CHARS
       ? `it is longer than ${MAX_INPUT_CHARS} characters`
-      : (jsonProblem(inputJson, MAX_INPUT_DEPTH) ?? (inputJson.startsWith('{') ? undefined : 'it is not a JSON object'));
-  return problem ? toolFailure('invalid_input', `Invalid input: ${problem}. It was: ${clip(inputJson, 500)}`) : undefined;
+      : (jsonProblem(inputJson, MAX_INPUT_DEPTH) ??
+        (inputJson.startsWith('{') ? undefined : 'it is not a JSON object'));
+  return problem
+    ? toolFailure('invalid_input', `Invalid input: ${problem}. It was: ${clip(inputJson, 500)}`)
+    : undefined;
 }

@@ -34,6 +34,8 @@ function toolLines({ parts, replaces }: Message): string[] {
     if (replaces && kind.case === 'text') return kind.value.split('\n').filter((line) => line.startsWith(TOOL_LINE));
     if (kind.case !== 'toolResult') return [];
     const { tool, outcome } = kind.value;
-    return [`${TOOL_LINE}${tool} ${outcome.case === 'error' ? `ended with ${outcome.value.code}` : 'ran and succeeded'}.`];
+    return [
+      `${TOOL_LINE}${tool} ${outcome.case === 'error' ? `ended with ${outcome.value.code}` : 'ran and succeeded'}.`,
+    ];
   });
 }

@@ -44,7 +44,10 @@ export class Timeline {
       case 'attemptStarted': {
         const { requestId, sha256, bytes, summarizes } = kind.value;
         const hex = Buffer.from(sha256).toString('hex');
-        this.attempt = begin({ case: 'attempt', value: { requestId, sha256: hex, bytes, summary: Boolean(summarizes) } });
+        this.attempt = begin({
+          case: 'attempt',
+          value: { requestId, sha256: hex, bytes, summary: Boolean(summarizes) },
+        });
         break;
       }
       case 'attemptEnded':

@@ -1,18 +1,37 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { create } from '@bufbuild/protobuf';
 import { z } from 'zod';
-import { FinishReason, type Message, type ModelChunk, ModelInfoSchema, type Prompt, RejectionReason, Role, Thinking } from '#proto';
+import {
+  FinishReason,
+  type Message,
+  type ModelChunk,
+  ModelInfoSchema,
+  type Prompt,
+  RejectionReason,
+  Role,
+  Thinking,
+} from '#proto';
 import { chunks, parts, rejection, usageOf } from './kit/chunks.js';
 import type { Model } from './model.js';
 
-const count = z.int().min(0).max(2 ** 31 - 1);
+const count = z
+  .int()
+  .min(0)
+  .max(2 ** 31 - 1);
 const reasons = Object.keys(RejectionReason).filter((name) => /^[A-Z]/.test(name) && name !== 'UNSPECIFIED');
 
 const stepSchema = z.strictObject({
   thinking: z.string().optional(),
   text: z.string().optional(),
   toolCalls: z
-    .array(z.strictObject({ tool: z.string(), input: z.unknown().optional(), inputJson: z.string().optional(), id: z.string().optional() }))
+    .array(
+      z.strictObject({
+        tool: z.string(),
+        input: z.unknown().optional(),
+        inputJson: z.string().optional(),
+        id: z.string().optional(),
+      }),
+    )
     .optional(),
   delayMs: count.optional(),
   deltaDelayMs: count.optional(),
@@ -49,9 +68,16 @@ export function scripted({ script = [], maxInputTokens }: ScriptedOptions = {}):
     async *send({ prompt, attempt }, context, { signal } = {}) {
       const params = paramsSchema.safeParse(JSON.parse(prompt.paramsJson || '{}'));
       if (!params.success) {
-        yield chunks.rejected(rejection(RejectionReason.PROVIDER_ERROR, `Invalid script: ${z.prettifyError(params.error)}`));
+        yield chunks.rejected(
+          rejection(RejectionReason.PROVIDER_ERROR, `Invalid script: ${z.prettifyError(params.error)}`),
+        );
       } else if ((await context.fence()).ok) {
-        yield* play((params.data.script ?? script)[stepNumber(prompt)] ?? { text: echo(prompt) }, prompt, attempt, signal);
+        yield* play(
+          (params.data.script ?? script)[stepNumber(prompt)] ?? { text: echo(prompt) },
+          prompt,
+          attempt,
+          signal,
+        );
       } else {
         yield chunks.rejected(rejection(RejectionReason.STALE_EPOCH, 'The fence did not pass'));
       }
@@ -59,7 +85,12 @@ export function scripted({ script = [], maxInputTokens }: ScriptedOptions = {}):
   };
 }
 
-async function* play(step: ScriptStep, prompt: Prompt, attempt: number, signal?: AbortSignal): AsyncGenerator<ModelChunk> {
+async function* play(
+  step: ScriptStep,
+  prompt: Prompt,
+  attempt: number,
+  signal?: AbortSignal,
+): AsyncGenerator<ModelChunk> {
   const failure = step.fail && attempt <= (step.fail.times ?? attempt) ? step.fail : undefined;
   if (step.delayMs) await sleep(step.delayMs, undefined, { signal });
   if (failure && failure.code !== 'cut') {

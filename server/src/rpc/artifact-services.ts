@@ -29,7 +29,9 @@ export const modelContextService = ({ drivers }: Runtime): ServiceImpl<typeof Mo
   async *read({ ref }, { requestHeader }) {
     for (const data of piecesOf(await readRemote(drivers, bearerOf(requestHeader), required(ref)))) yield { data };
   },
-  put: async ({ data, mediaType }, { requestHeader }) => ({ ref: await putRemote(drivers, bearerOf(requestHeader), data, mediaType) }),
+  put: async ({ data, mediaType }, { requestHeader }) => ({
+    ref: await putRemote(drivers, bearerOf(requestHeader), data, mediaType),
+  }),
 });
 
 function required(ref: ArtifactRef | undefined): ArtifactRef {

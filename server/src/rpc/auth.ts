@@ -10,7 +10,8 @@ export const callerKey = createContextKey<Caller | undefined>(undefined);
 
 export const callerOf = (context: HandlerContext): Caller => present(context.values.get(callerKey), 'caller');
 
-export const bearerOf = (headers: Headers): string => /^Bearer +(\S+)$/i.exec(headers.get('authorization') ?? '')?.[1] ?? '';
+export const bearerOf = (headers: Headers): string =>
+  /^Bearer +(\S+)$/i.exec(headers.get('authorization') ?? '')?.[1] ?? '';
 
 export type Authenticate = (token: string) => Promise<Caller>;
 
@@ -20,6 +21,9 @@ export function authenticator(adminToken: string): Authenticate {
   const expected = digest(adminToken);
   return async (token) => {
     if (timingSafeEqual(digest(token), expected)) return { tenant: DEFAULT_TENANT, tokenId: 'root' };
-    throw new Refusal('unauthenticated', token ? 'The token is wrong' : 'Send a token as "Authorization: Bearer <token>"');
+    throw new Refusal(
+      'unauthenticated',
+      token ? 'The token is wrong' : 'Send a token as "Authorization: Bearer <token>"',
+    );
   };
 }

@@ -127,7 +127,11 @@ export class Exchange {
     for (const call of this.ready) {
       const frames: RunFrame[] = [];
       try {
-        for (let frame = call.ending ? undefined : call.stream?.next(); frame; frame = room > 0 ? call.stream?.next() : undefined) {
+        for (
+          let frame = call.ending ? undefined : call.stream?.next();
+          frame;
+          frame = room > 0 ? call.stream?.next() : undefined
+        ) {
           frames.push(frame);
           room -= bytesAtMost(frame);
         }
@@ -139,7 +143,13 @@ export class Exchange {
       this.ready.delete(call);
       if (ending) this.calls.delete(id);
       if (ending || frames.length > 0) {
-        replies.push({ $typeName: 'fenceline.v1.ExchangeReply', id, frames, end: Boolean(ending), error: ending?.error });
+        replies.push({
+          $typeName: 'fenceline.v1.ExchangeReply',
+          id,
+          frames,
+          end: Boolean(ending),
+          error: ending?.error,
+        });
         room -= ending?.error ? 4096 : 16;
       }
       if (room > 0) continue;

@@ -14,7 +14,7 @@ export function httpHandler(runtime: Runtime, routes: (router: ConnectRouter) =>
 
   return connectNodeAdapter({
     routes,
-    fallback: servePage,
+    fallback: (request, response) => servePage(request, response as HttpResponse),
     readMaxBytes: runtime.node.limits.requestBytes,
     // Compressing a stream of small frames costs more time than it saves.
     compressMinBytes: Number.MAX_SAFE_INTEGER,

@@ -39,7 +39,8 @@ export function submitToolResult(drivers: Drivers, caller: Caller, request: Subm
       if (!(error instanceof Refusal) || error.code !== 'call_not_dispatched') throw error;
       const { result, dispatched } = await recall(driver, address);
       if (!result || !dispatched) throw error;
-      if (!sameOutcome(result, outcome)) throw new Refusal('call_finished', `The call ${callId} already has another outcome`);
+      if (!sameOutcome(result, outcome))
+        throw new Refusal('call_finished', `The call ${callId} already has another outcome`);
     }
   });
 }
@@ -82,7 +83,11 @@ async function recall(driver: Driver, { turn, callId }: inputs.CallAddress): Pro
   const { log, node } = driver;
   const { firstSeq, lastSeq = log.state.head } = await locateRun(driver, turn);
   const found: CallRecords = {};
-  for await (const { entry } of scanEntries(node.database, log.key, { first: firstSeq, last: lastSeq, newestFirst: true })) {
+  for await (const { entry } of scanEntries(node.database, log.key, {
+    first: firstSeq,
+    last: lastSeq,
+    newestFirst: true,
+  })) {
     for (const record of entry.records.filter((other) => other.turn === turn).reverse()) {
       const { kind, message } = record;
       if (toolResultOf(record)?.callId === callId) found.result = toolResultOf(record);

@@ -42,6 +42,10 @@ export function byRef(limits: Limits, uploads: Uploads, { source, name }: Attach
 }
 
 export async function storeUploads(database: Queryable, tenant: string, uploads: Uploads): Promise<void> {
-  await requireArtifacts(database, tenant, uploads.flatMap(({ ref, data }) => (data ? [] : [ref])));
+  await requireArtifacts(
+    database,
+    tenant,
+    uploads.flatMap(({ ref, data }) => (data ? [] : [ref])),
+  );
   for (const { ref, data } of uploads) if (data) await putArtifact(database, tenant, data, ref.mediaType);
 }

@@ -71,7 +71,8 @@ export class Catalog {
   qualify(name: string | undefined, provider: Provider | undefined): string {
     if (!provider?.name) return name || this.defaultModel;
     const chosen = providerNames.find((other) => other === provider.name);
-    if (!chosen) throw new Refusal('unknown_model', `Unknown provider ${quote(provider.name)}: use ${providerNames.join(' or ')}`);
+    if (!chosen)
+      throw new Refusal('unknown_model', `Unknown provider ${quote(provider.name)}: use ${providerNames.join(' or ')}`);
     if (!name) return providers[chosen].defaultModel;
     const implied = this.split(name)?.provider;
     if (!implied) return this.named.has(name) ? name : `${chosen}/${name}`;
@@ -82,11 +83,15 @@ export class Catalog {
   async model(_tenant: string, name: string, callerKey?: Provider): Promise<Model> {
     const target = this.split(name);
     if (callerKey && target?.provider !== callerKey.name) {
-      throw new Refusal('invalid_request', `provider.api_key is for ${quote(callerKey.name)}, which does not serve ${quote(name)}`);
+      throw new Refusal(
+        'invalid_request',
+        `provider.api_key is for ${quote(callerKey.name)}, which does not serve ${quote(name)}`,
+      );
     }
     try {
       if (target && callerKey) return await this.build(target.provider, target.model, callerKey.apiKey);
-      const model = this.built.get(name) ?? (await (target ? this.build(target.provider, target.model) : this.resolve(name)));
+      const model =
+        this.built.get(name) ?? (await (target ? this.build(target.provider, target.model) : this.resolve(name)));
       this.built.set(name, model);
       return model;
     } catch (cause) {

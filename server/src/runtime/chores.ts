@@ -32,7 +32,10 @@ export function adoptOwnedSessions(drivers: Drivers): Chore {
     pauseMs: () => node.timing.leaseMs,
     async run() {
       const owned = await findOwnedSessions(node.database, node.id);
-      await claim(drivers, owned.filter(({ tenant, id }) => !drivers.find(tenant, id)?.holding));
+      await claim(
+        drivers,
+        owned.filter(({ tenant, id }) => !drivers.find(tenant, id)?.holding),
+      );
       await forgetDeadNodes(node.database);
     },
   };

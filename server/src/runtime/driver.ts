@@ -135,7 +135,8 @@ export class Driver {
     const draft = new Draft(log.id, before, Date.now());
     const world = surroundingsOf(this, draft.atMs, this.faulted);
     const lost = log.owner !== undefined && !this.holding && (log.owner === node.id || log.owner === this.lostOwner);
-    if (lost && before.run && hasOwnerWork(before)) draft.add([record(before.run.turn, { case: 'takenOver', value: {} })]);
+    if (lost && before.run && hasOwnerWork(before))
+      draft.add([record(before.run.turn, { case: 'takenOver', value: {} })]);
     const { taken, options } = this.draftInputs(draft, batch, world);
     const wait = lost || this.mayDrive(draft.state) ? draft.advance(world) : undefined;
     const custody = this.custodyAfter(draft, wait, lost);
@@ -166,7 +167,11 @@ export class Driver {
     this.audience.publish();
   }
 
-  private draftInputs(draft: Draft, batch: readonly Submission[], world: Surroundings): { taken: Submission[]; options?: InputOptions } {
+  private draftInputs(
+    draft: Draft,
+    batch: readonly Submission[],
+    world: Surroundings,
+  ): { taken: Submission[]; options?: InputOptions } {
     const taken: Submission[] = [];
     let options: InputOptions | undefined;
     for (const submission of batch) {
@@ -219,7 +224,8 @@ export class Driver {
   private appendOf(draft: Draft, { epoch, owner, wakeAtMs }: Custody, options?: InputOptions): Append {
     const { key, tenant, id, state: before } = this.log;
     const { state, records, atMs, endsTurn } = draft;
-    const requested = (turn: number): RequestIdentity | undefined => (turn > before.turns ? options?.request : undefined);
+    const requested = (turn: number): RequestIdentity | undefined =>
+      turn > before.turns ? options?.request : undefined;
     return {
       key,
       tenant,

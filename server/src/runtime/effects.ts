@@ -61,7 +61,12 @@ export class Effects {
     const call = new ModelCall(driver, (outcome) =>
       this.report((state, world) => {
         if (!call.isOpenIn(state, driver.holding)) return [];
-        return endModelCall(state, outcome, world, outcome.kind === 'reply' ? driver.renderer.providerIds(state) : undefined);
+        return endModelCall(
+          state,
+          outcome,
+          world,
+          outcome.kind === 'reply' ? driver.renderer.providerIds(state) : undefined,
+        );
       }),
     );
     this.modelCall = call;
@@ -103,6 +108,8 @@ export class Effects {
     node.catalog
       .model(log.tenant, before.pin?.settings?.model ?? '')
       .then((model) => model.cancel?.(requestId))
-      .catch((error) => node.logger.warn({ err: error, session: log.id }, 'An abandoned request could not be cancelled'));
+      .catch((error) =>
+        node.logger.warn({ err: error, session: log.id }, 'An abandoned request could not be cancelled'),
+      );
   }
 }

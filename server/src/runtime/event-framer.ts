@@ -8,7 +8,11 @@ import type { LiveReply } from './live-reply.js';
 /** At three bytes a character, well under gRPC's 4 MiB. */
 const MAX_DELTA_CHARS = 256 * 1024;
 
-export const frameOf = (kind: RunFrame['kind'], cursor = ''): RunFrame => ({ $typeName: 'fenceline.v1.RunFrame', cursor, kind });
+export const frameOf = (kind: RunFrame['kind'], cursor = ''): RunFrame => ({
+  $typeName: 'fenceline.v1.RunFrame',
+  cursor,
+  kind,
+});
 
 /**
  * Turns log entries and live deltas into one run's event frames. Both are measured against the
@@ -56,7 +60,10 @@ export class EventFramer {
     const first = live.pieces[this.nextPiece];
     if (!first) return false;
     let text = '';
-    for (let piece: typeof first | undefined = first; piece?.thinking === first.thinking && text.length < MAX_DELTA_CHARS; ) {
+    for (
+      let piece: typeof first | undefined = first;
+      piece?.thinking === first.thinking && text.length < MAX_DELTA_CHARS;
+    ) {
       text += piece.text;
       piece = live.pieces[++this.nextPiece];
     }
@@ -79,7 +86,10 @@ export class EventFramer {
     while (position[stream] < start + text.length) {
       const delta = clip(text.slice(position[stream] - start), MAX_DELTA_CHARS);
       position[stream] += delta.length;
-      this.push({ case: stream === 'text' ? 'textDelta' : 'thinking', value: { $typeName: 'fenceline.v1.Delta', delta } });
+      this.push({
+        case: stream === 'text' ? 'textDelta' : 'thinking',
+        value: { $typeName: 'fenceline.v1.Delta', delta },
+      });
     }
   }
 

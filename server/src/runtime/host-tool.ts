@@ -17,7 +17,10 @@ interface Dispatched {
 }
 
 /** Runs a call on this node. Returns nothing if the fence stopped it. */
-export async function runHostTool(driver: Driver, { turn, call, signal, isOpenIn }: Dispatched): Promise<ToolOutcome | undefined> {
+export async function runHostTool(
+  driver: Driver,
+  { turn, call, signal, isOpenIn }: Dispatched,
+): Promise<ToolOutcome | undefined> {
   const { log, node } = driver;
   if (call.tool === readOutputTool.name) return readOutput(driver, call.inputJson);
   const agent = present(node.catalog.agents.get(log.state.pin?.agent ?? ''), 'host agent');

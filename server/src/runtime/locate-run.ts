@@ -15,7 +15,12 @@ export interface LocatedRun {
 }
 
 /** Lends the driver of the session that a run's id names. */
-export async function withRun<T>(drivers: Drivers, { tenant }: Caller, runId: string, work: (driver: Driver, turn: number) => Promise<T>): Promise<T> {
+export async function withRun<T>(
+  drivers: Drivers,
+  { tenant }: Caller,
+  runId: string,
+  work: (driver: Driver, turn: number) => Promise<T>,
+): Promise<T> {
   const address = parseRunId(runId);
   if (!address) throw runNotFound(runId);
   return drivers.use(tenant, address.sessionId, (driver) => work(driver, address.turn));

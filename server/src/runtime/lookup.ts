@@ -9,7 +9,12 @@ const MAX_PAUSE_MS = 500;
 const NOT_FOUND_MS = 3000;
 
 /** Asks what became of a request until the answer is final. The caller's deadline bounds the wait. */
-export async function lookUp(model: Model, requestId: string, context: ModelContext, signal: AbortSignal): Promise<ModelOutcome> {
+export async function lookUp(
+  model: Model,
+  requestId: string,
+  context: ModelContext,
+  signal: AbortSignal,
+): Promise<ModelOutcome> {
   const lost = { kind: 'lost', detail: 'The reply was lost, and a lookup did not find it' } as const;
   let missingMs = 0;
   for (let pauseMs = FIRST_PAUSE_MS; missingMs < NOT_FOUND_MS; pauseMs = Math.min(pauseMs * 2, MAX_PAUSE_MS)) {

@@ -50,7 +50,12 @@ export class ModelCall {
 
   isOpenIn(state: SessionState, holding: boolean): boolean {
     const attempt = attemptOf(state);
-    return holding && state.epoch === this.state.epoch && attempt?.started === this.attempt.started && attempt.open?.kind === this.open.kind;
+    return (
+      holding &&
+      state.epoch === this.state.epoch &&
+      attempt?.started === this.attempt.started &&
+      attempt.open?.kind === this.open.kind
+    );
   }
 
   /** Ends the call with no outcome. Nothing more is shown. */
@@ -63,7 +68,11 @@ export class ModelCall {
 
   interrupt(): Interrupted {
     this.stop();
-    return { shown: this.attempt.started.summarizes ? [] : this.live.parts(), usage: this.reader.usage, sent: this.fenced };
+    return {
+      shown: this.attempt.started.summarizes ? [] : this.live.parts(),
+      usage: this.reader.usage,
+      sent: this.fenced,
+    };
   }
 
   private async perform(): Promise<ModelOutcome | undefined> {
@@ -77,7 +86,9 @@ export class ModelCall {
     if (outcome?.kind !== 'reply') return outcome;
     checkReply(outcome, this.live);
     const { log, node } = this.driver;
-    await untilAvailable(node.database, () => requireArtifacts(node.database, log.tenant, refsIn(outcome.parts), log.key));
+    await untilAvailable(node.database, () =>
+      requireArtifacts(node.database, log.tenant, refsIn(outcome.parts), log.key),
+    );
     return outcome;
   }
 
@@ -172,11 +183,13 @@ export class ModelCall {
   /** An adapter that cannot read an artifact can only say `content_unsupported`. */
   private async explain(outcome: ModelOutcome & { kind: 'rejected' }, { prompt }: ModelRequest): Promise<ModelOutcome> {
     const { reason } = outcome.rejection;
-    if (reason !== RejectionReason.CONTENT_UNSUPPORTED && reason !== RejectionReason.CONTINUATION_UNSUPPORTED) return outcome;
+    if (reason !== RejectionReason.CONTENT_UNSUPPORTED && reason !== RejectionReason.CONTINUATION_UNSUPPORTED)
+      return outcome;
     const context = this.context();
     for (const ref of prompt.messages.flatMap(({ parts }) => refsIn(parts))) {
       const read = await context.read(ref);
-      if (!read.ok) return { kind: 'not_sent', code: read.error.code, detail: `The artifact ${ref.sha256} cannot be read` };
+      if (!read.ok)
+        return { kind: 'not_sent', code: read.error.code, detail: `The artifact ${ref.sha256} cannot be read` };
     }
     return outcome;
   }

@@ -10,7 +10,8 @@ export const pageSizeOf = (requested: number): number => Math.min(requested || D
 
 /** Returns nothing for the first page. */
 export function checkPageToken(token: string, form: RegExp): string | undefined {
-  if (token && !form.test(token)) throw new Refusal('invalid_page_token', `${quote(token)} is not a page token of this list`);
+  if (token && !form.test(token))
+    throw new Refusal('invalid_page_token', `${quote(token)} is not a page token of this list`);
   return token || undefined;
 }
 

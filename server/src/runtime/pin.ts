@@ -20,7 +20,12 @@ export interface Pinning {
   readonly overrides?: AgentSettings;
 }
 
-export async function resolvePin(node: Node, tenant: string, current: Pin | undefined, choice: AgentChoice): Promise<Pinning> {
+export async function resolvePin(
+  node: Node,
+  tenant: string,
+  current: Pin | undefined,
+  choice: AgentChoice,
+): Promise<Pinning> {
   const { catalog, limits } = node;
   const { provider } = choice;
   const agent = choice.agent || current?.agent;

@@ -32,7 +32,10 @@ export function getRun(drivers: Drivers, caller: Caller, request: GetRunRequest)
     const token = checkPageToken(request.pageToken, /^\d{1,9}$/);
     const timeline = new Timeline(turn);
     let nextPageToken = '';
-    for await (const { seq, entry } of scanEntries(node.database, log.key, { first: Number(token ?? firstSeq), last })) {
+    for await (const { seq, entry } of scanEntries(node.database, log.key, {
+      first: Number(token ?? firstSeq),
+      last,
+    })) {
       const { step, items } = timeline;
       timeline.read(entry);
       if (step === 0 || timeline.step === step || items.length < TIMELINE_PAGE) continue;
@@ -45,7 +48,11 @@ export function getRun(drivers: Drivers, caller: Caller, request: GetRunRequest)
   });
 }
 
-export async function listRuns({ database }: Node, { tenant }: Caller, request: ListRunsRequest): Promise<ListRunsResponse> {
+export async function listRuns(
+  { database }: Node,
+  { tenant }: Caller,
+  request: ListRunsRequest,
+): Promise<ListRunsResponse> {
   checkEnum(RunState, request.state, 'state');
   checkEnum(WaitReason, request.waitingFor, 'waiting_for');
   const before = checkPageToken(request.pageToken, /^\d{1,18}$/);

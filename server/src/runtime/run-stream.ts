@@ -46,7 +46,9 @@ export class RunStream {
     const { log, node } = driver;
     const { turn, firstSeq, lastSeq = log.state.head, after } = watch;
     const tag = cursorTag(log.key, turn);
-    const position = after ? parseCursor(after, tag, firstSeq, lastSeq) : { seq: firstSeq, ordinal: 0, text: 0, thinking: 0 };
+    const position = after
+      ? parseCursor(after, tag, firstSeq, lastSeq)
+      : { seq: firstSeq, ordinal: 0, text: 0, thinking: 0 };
     this.sessionKey = log.key;
     this.nextSeq = position.seq;
     this.framer = new EventFramer(turn, tag, position);

@@ -29,7 +29,11 @@ export class Runtime {
   constructor(options: RuntimeOptions) {
     const { database } = options;
     const id = randomBytes(8).toString('hex');
-    const shared = { appender: new Appender(database), peers: new Peers(id, database), readHead: sharedHeadReader(database) };
+    const shared = {
+      appender: new Appender(database),
+      peers: new Peers(id, database),
+      readHead: sharedHeadReader(database),
+    };
     this.node = { ...options, ...shared, id, draining: false };
     this.drivers = new Drivers(this.node);
     this.lease = new Lease(this.node);
@@ -87,7 +91,8 @@ export class Runtime {
     await lease.run();
     node.peers.listen(drivers);
     const polling = node.database.shared ? [pollHeads(drivers), renewRelays(drivers)] : [];
-    for (const chore of [lease, claimDueSessions(drivers, lease), adoptOwnedSessions(drivers), ...polling]) this.schedule(chore);
+    for (const chore of [lease, claimDueSessions(drivers, lease), adoptOwnedSessions(drivers), ...polling])
+      this.schedule(chore);
   }
 }
 

@@ -6,7 +6,8 @@ import { sessionNotFound } from './session-log.js';
 
 const MAX_ID_CHARS = 128;
 
-export const shortHash = (data: string | Uint8Array): string => createHash('sha256').update(data).digest('hex').slice(0, 24);
+export const shortHash = (data: string | Uint8Array): string =>
+  createHash('sha256').update(data).digest('hex').slice(0, 24);
 
 /** Derived from the request's id, so that a retry lands on the same session from any node. */
 export const newSessionId = (tenant: string, purpose: string, requestId: string): string =>
@@ -19,7 +20,8 @@ export function checkSessionId(id: string): string {
 }
 
 export function checkIdLength(id: string, field: string): void {
-  if (id.length > MAX_ID_CHARS) throw new Refusal('invalid_request', `${field} is longer than ${MAX_ID_CHARS} characters`);
+  if (id.length > MAX_ID_CHARS)
+    throw new Refusal('invalid_request', `${field} is longer than ${MAX_ID_CHARS} characters`);
 }
 
 export function checkMetadata(limits: Limits, metadata: Readonly<Record<string, string>>): void {

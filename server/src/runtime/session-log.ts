@@ -48,7 +48,8 @@ export class SessionLog {
   private async read(): Promise<void> {
     const row = await findSession(this.database, this.tenant, this.id);
     if (!row) return this.forget();
-    if (row.format > LOG_FORMAT) throw new Refusal('newer_format', `A newer server wrote the session ${quote(this.id)}`);
+    if (row.format > LOG_FORMAT)
+      throw new Refusal('newer_format', `A newer server wrote the session ${quote(this.id)}`);
     const continues = row.key === this.key && this.state.head >= row.base - 1;
     let state = continues ? this.state : { ...emptySession, head: row.base - 1 };
     const recent = continues ? [...this.recent] : [];
@@ -79,5 +80,6 @@ function remember(recent: Entry[], entry: Entry): void {
   if (recent.push(entry) > RECENT_ENTRIES) recent.shift();
 }
 
-export const sessionNotFound = (id: string): Refusal => new Refusal('session_not_found', `There is no session ${quote(id)}`);
+export const sessionNotFound = (id: string): Refusal =>
+  new Refusal('session_not_found', `There is no session ${quote(id)}`);
 export const runNotFound = (id: string): Refusal => new Refusal('run_not_found', `There is no run ${quote(id)}`);

@@ -11,7 +11,11 @@ import { resolvePin } from './pin.js';
 import { checkIdLength, checkMetadata, checkSessionId, newSessionId } from './session-ids.js';
 import { sessionNotFound } from './session-log.js';
 
-export async function createSession(drivers: Drivers, { tenant }: Caller, request: CreateSessionRequest): Promise<Session> {
+export async function createSession(
+  drivers: Drivers,
+  { tenant }: Caller,
+  request: CreateSessionRequest,
+): Promise<Session> {
   const { metadata, requestId } = request;
   checkIdLength(requestId, 'request_id');
   checkMetadata(drivers.node.limits, metadata);
@@ -36,7 +40,10 @@ export async function describeSession({ log, node }: Driver): Promise<Session> {
   return sessionOf(summary, log.state.pin?.settings);
 }
 
-export function sessionOf({ activeTurn, createdAt, updatedAt, ...row }: SessionSummary, settings?: AgentSettings): Session {
+export function sessionOf(
+  { activeTurn, createdAt, updatedAt, ...row }: SessionSummary,
+  settings?: AgentSettings,
+): Session {
   return create(SessionSchema, {
     ...row,
     settings,

@@ -32,7 +32,12 @@ interface Start {
 const OVERTAKEN = new Error('Another request took the turn');
 
 /** Records a run, or finds the one that the request started before, and streams it. The caller closes the stream. */
-export async function startRun(drivers: Drivers, caller: Caller, request: RunAgentRequest, commit?: InputOptions['commit']): Promise<RunStream> {
+export async function startRun(
+  drivers: Drivers,
+  caller: Caller,
+  request: RunAgentRequest,
+  commit?: InputOptions['commit'],
+): Promise<RunStream> {
   const { limits } = drivers.node;
   const { requestId, sessionId } = request;
   checkIdLength(requestId, 'request_id');
@@ -41,7 +46,8 @@ export async function startRun(drivers: Drivers, caller: Caller, request: RunAge
   checkMetadata(limits, request.metadata);
   const uploads: Uploads = [];
   const input = checkInput(limits, uploads, request);
-  const digest = (): string => shortHash(JSON.stringify([request.agent, textOf(input), refsIn(input).map(({ sha256 }) => sha256)]));
+  const digest = (): string =>
+    shortHash(JSON.stringify([request.agent, textOf(input), refsIn(input).map(({ sha256 }) => sha256)]));
   const identity = requestId ? { key: shortHash(requestId), digest: digest() } : undefined;
   const id = sessionId ? checkSessionId(sessionId) : newSessionId(caller.tenant, 'run', requestId);
   return drivers.use(caller.tenant, id, async (driver) => {

@@ -59,5 +59,7 @@ function excerpt(json: string, sha256: string, offset: number, maxChars: number)
   const end = offset + text.length;
   const readOn = JSON.stringify({ output: sha256, offset: end });
   const more = `\n[Characters ${offset} to ${end} of ${json.length}. To read on, call ${readOutputTool.name} with ${readOn}]`;
-  return { outcome: { case: 'outputJson', value: JSON.stringify(text.toWellFormed() + (end < json.length ? more : '')) } };
+  return {
+    outcome: { case: 'outputJson', value: JSON.stringify(text.toWellFormed() + (end < json.length ? more : '')) },
+  };
 }

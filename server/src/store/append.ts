@@ -79,7 +79,9 @@ export class Appender {
     } catch (error) {
       if (batch.length === 1 || isUnavailable(error)) throw error;
       // One bad row fails only its own session.
-      return batch.map(async (item) => (await (await this.commitBatch([item]))[0]) || (unsure && this.wasCommitted(item)));
+      return batch.map(
+        async (item) => (await (await this.commitBatch([item]))[0]) || (unsure && this.wasCommitted(item)),
+      );
     }
   }
 

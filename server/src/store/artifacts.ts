@@ -39,7 +39,12 @@ export async function putArtifact(
 }
 
 /** Verified bytes. With a `sessionKey`, only an artifact that the session uses is found. */
-export async function readArtifact(database: Queryable, tenant: string, ref: ArtifactRef, sessionKey?: string): Promise<Uint8Array> {
+export async function readArtifact(
+  database: Queryable,
+  tenant: string,
+  ref: ArtifactRef,
+  sessionKey?: string,
+): Promise<Uint8Array> {
   if (!SHA256.test(ref.sha256)) throw notFound(ref);
   const [row] = await database.query<{ data: Uint8Array }>(
     `select data from fenceline.artifacts a where tenant = $1 and sha256 = $2 and ${usedBy('$3')}`,

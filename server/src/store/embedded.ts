@@ -91,7 +91,9 @@ function wrap(postgres: PGlite, lock: number): Database {
     reserved: queryable(postgres),
     closed: closing.signal,
     transaction: (work) =>
-      postgres.transaction((inner) => work({ ...queryable(inner), script: async (sql) => void (await inner.exec(sql)) })),
+      postgres.transaction((inner) =>
+        work({ ...queryable(inner), script: async (sql) => void (await inner.exec(sql)) }),
+      ),
     listen() {},
     async close() {
       closing.abort();

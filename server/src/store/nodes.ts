@@ -37,7 +37,12 @@ export interface DueSession {
 }
 
 /** Unowned sessions whose time has come and, if `takeOver`, the sessions of nodes whose lease ran out. */
-export function findDueSessions(database: Queryable, nowMs: number, takeOver: boolean, limit: number): Promise<DueSession[]> {
+export function findDueSessions(
+  database: Queryable,
+  nowMs: number,
+  takeOver: boolean,
+  limit: number,
+): Promise<DueSession[]> {
   return database.query<DueSession>(
     `(select tenant, id, key, owner from fenceline.sessions
       where wake_at <= $1 and format <= ${LOG_FORMAT} order by wake_at limit $3)
@@ -54,9 +59,12 @@ export function findOwnedSessions(database: Queryable, nodeId: string): Promise<
 }
 
 /** Sends notifications in order. Each payload must be under 8,000 bytes. */
-export async function notify(database: Queryable, messages: readonly { channel: string; payload: string }[]): Promise<void> {
-  await database.query('select pg_notify(channel, payload) from unnest($1::text[], $2::text[]) as m(channel, payload)', [
-    messages.map(({ channel }) => channel),
-    messages.map(({ payload }) => payload),
-  ]);
+export async function notify(
+  database: Queryable,
+  messages: readonly { channel: string; payload: string }[],
+): Promise<void> {
+  await database.query(
+    'select pg_notify(channel, payload) from unnest($1::text[], $2::text[]) as m(channel, payload)',
+    [messages.map(({ channel }) => channel), messages.map(({ payload }) => payload)],
+  );
 }

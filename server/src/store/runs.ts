@@ -19,7 +19,12 @@ const COLUMNS = `r.session as "sessionKey", r.first_seq as "firstSeq", r.last_se
 
 const decode = ({ summary, ...row }: RawRow): RunRow => ({ ...row, run: fromBinary(RunSchema, summary) });
 
-export async function findRun(database: Queryable, tenant: string, sessionId: string, turn: number): Promise<RunRow | undefined> {
+export async function findRun(
+  database: Queryable,
+  tenant: string,
+  sessionId: string,
+  turn: number,
+): Promise<RunRow | undefined> {
   const [row] = await database.query<RawRow>(
     `select ${COLUMNS} from fenceline.sessions s join fenceline.runs r on r.session = s.key
      where s.tenant = $1 and s.id = $2 and r.turn = $3`,

@@ -37,7 +37,9 @@ export function validate(schemaJson: string, json: string): string | undefined {
     const check = compiled.memo(schemaJson);
     if (check(JSON.parse(json))) return undefined;
     const problems = (check.errors ?? []).map(({ instancePath, message, params }) =>
-      [instancePath || 'it', message, params.additionalProperty, params.allowedValues?.join(', ')].filter(Boolean).join(' '),
+      [instancePath || 'it', message, params.additionalProperty, params.allowedValues?.join(', ')]
+        .filter(Boolean)
+        .join(' '),
     );
     return problems.join('; ').slice(0, MAX_PROBLEM_CHARS);
   } catch (error) {
@@ -47,7 +49,8 @@ export function validate(schemaJson: string, json: string): string | undefined {
 
 function compile(schemaJson: string): ValidateFunction {
   const parsed: unknown = JSON.parse(schemaJson);
-  if (typeof parsed !== 'object' || parsed === null || Array.isArray(parsed)) throw new Error('it is not a JSON object');
+  if (typeof parsed !== 'object' || parsed === null || Array.isArray(parsed))
+    throw new Error('it is not a JSON object');
   // Ajv's own `$async` would turn every check into a promise, which is always truthy.
   const { $schema, $async: _, ...schema } = parsed as Record<string, unknown>;
   const draft7 = /draft-0[467]/.test(String($schema));

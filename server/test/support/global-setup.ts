@@ -14,8 +14,10 @@ declare module 'vitest' {
 }
 
 export default async function setup(project: TestProject) {
-  if (!postgresBin && process.env.FENCELINE_TEST_POSTGRES) throw new Error('Postgres is required, but is not installed');
-  if (!postgresBin) console.warn('Postgres is not installed, so the tests that need it are skipped and listed as such.');
+  if (!postgresBin && process.env.FENCELINE_TEST_POSTGRES)
+    throw new Error('Postgres is required, but is not installed');
+  if (!postgresBin)
+    console.warn('Postgres is not installed, so the tests that need it are skipped and listed as such.');
   // Tests that crash a database start their own.
   const postgres = postgresBin ? await startPostgres(['fsync=off']) : undefined;
   const scratch = mkdtempSync(join(tmpdir(), 'fenceline-test-'));

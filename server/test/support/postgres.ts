@@ -54,15 +54,28 @@ export async function startPostgres(settings: string[] = []) {
   const folder = mkdtempSync(join(tmpdir(), 'fenceline-postgres-'));
   if (unprivileged) chownSync(folder, unprivileged.uid, unprivileged.gid);
   const options = { ...unprivileged, cwd: folder };
-  execFileSync(join(bin, 'initdb'), ['-D', folder, '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--locale=C', '-N'], options);
+  execFileSync(
+    join(bin, 'initdb'),
+    ['-D', folder, '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--locale=C', '-N'],
+    options,
+  );
   const port = await freePort();
   const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
-  const all = [`port=${port}`, 'listen_addresses=127.0.0.1', 'unix_socket_directories=', 'max_connections=400', ...settings];
+  const all = [
+    `port=${port}`,
+    'listen_addresses=127.0.0.1',
+    'unix_socket_directories=',
+    'max_connections=400',
+    ...settings,
+  ];
   let server: ChildProcess;
   const running = () => server.exitCode === null && server.signalCode === null;
 
   async function start() {
-    server = spawn(join(bin, 'postgres'), ['-D', folder, ...all.flatMap((setting) => ['-c', setting])], { ...options, stdio: 'ignore' });
+    server = spawn(join(bin, 'postgres'), ['-D', folder, ...all.flatMap((setting) => ['-c', setting])], {
+      ...options,
+      stdio: 'ignore',
+    });
     while (!(await sql(url, 'select 1').catch(() => false))) {
       if (!running()) throw new Error('Postgres did not start');
       await sleep(25);
