@@ -1,4 +1,4 @@
-import type { HandlerContext, ServiceImpl } from '@connectrpc/connect';
+import { ConnectError, type HandlerContext, type ServiceImpl } from '@connectrpc/connect';
 import type { AgentService, RunFrame } from '#proto';
 import { present } from '../loop/state.js';
 import { frameOf } from '../runtime/event-framer.js';
@@ -38,7 +38,7 @@ export function agentService(runtime: Runtime): ServiceImpl<typeof AgentService>
         } else if (stream.ended) return;
         else await wakeup.wait();
       }
-      throw signal.reason;
+      throw ConnectError.from(signal.reason);
     } finally {
       leave();
     }

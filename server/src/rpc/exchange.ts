@@ -1,4 +1,5 @@
 import { create } from '@bufbuild/protobuf';
+import { ConnectError } from '@connectrpc/connect';
 import {
   type ExchangeCall,
   type ExchangeError,
@@ -60,7 +61,7 @@ export class Exchange {
         else if (this.halfClosed && this.calls.size === 0) return;
         else await wakeup.wait();
       }
-      throw signal.reason;
+      throw ConnectError.from(signal.reason);
     } finally {
       this.close();
     }
