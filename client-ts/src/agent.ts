@@ -36,17 +36,12 @@ export interface RunOptions extends AttachOptions {
   readonly requestId?: string;
 }
 
-/** Bounds the memory of a process that detaches from many runs. Attaching to an older one is a takeover. */
-const mostParkedExecutors = 1000;
-
 /** Settings, tools and a server. It holds no conversation, so one agent can serve any number of runs at once. */
 export class Agent<Output = unknown> {
   readonly #options: AgentOptions<Output>;
   readonly #connection: Connection;
   readonly #tools: ReadonlyMap<string, Tool>;
   readonly #runs = new Set<Run<Output>>();
-  /** Of runs that were left unfinished, so that attaching again leaves no call in doubt. */
-  readonly #parked = new Map<string, Executor>();
   #settings: wire.AgentSettings | undefined;
 
   /** `connection` is how a session shares its own. */
@@ -73,8 +68,7 @@ export class Agent<Output = unknown> {
   /** Streams a run from its start, and takes over running its tools and answering its permission requests. */
   attach(runId: string, { signal }: AttachOptions = {}): RunStream<Output> {
     // An agent without tools could only fail the calls that it took from another.
-    const executor = this.#tools.size > 0 ? (this.#parked.get(runId) ?? this.#newExecutor()) : undefined;
-    this.#parked.delete(runId);
+    const executor = this.#tools.size > 0 ? Executor.resume(runId, this.#connection, this.#tools) : undefined;
     const value = { runId: text('runId', runId), executorId: executor?.id, provider: this.#options.provider };
     const events = new EventQueue();
     const plan = { executor, onPermission: this.#permissionHandler(), signal, events };
@@ -101,7 +95,7 @@ export class Agent<Output = unknown> {
 
   #start(prompt: Prompt, options: RunOptions, events?: EventQueue): Run<Output> {
     this.#settings ??= encodeSettings(this.#options);
-    const executor = this.#newExecutor();
+    const executor = new Executor(this.#connection, this.#tools);
     const value = {
       requestId: text('requestId', options.requestId) || randomId(),
       sessionId: text('sessionId', options.sessionId),
@@ -127,18 +121,11 @@ export class Agent<Output = unknown> {
   #follow(plan: Omit<RunPlan<Output>, 'connection' | 'output' | 'onClose'>): Run<Output> {
     const onClose = (unfinishedRunId?: string): void => {
       this.#runs.delete(run);
-      if (!unfinishedRunId || !plan.executor) return;
-      this.#parked.set(unfinishedRunId, plan.executor);
-      const [oldest = ''] = this.#parked.keys();
-      if (this.#parked.size > mostParkedExecutors) this.#parked.delete(oldest);
+      if (unfinishedRunId) plan.executor?.park(unfinishedRunId);
     };
     const run: Run<Output> = new Run({ ...plan, connection: this.#connection, output: this.#options.output, onClose });
     this.#runs.add(run);
     return run;
-  }
-
-  #newExecutor(): Executor {
-    return new Executor(this.#connection, this.#tools);
   }
 
   #permissionHandler(): PermissionHandler | undefined {

@@ -8,6 +8,10 @@ import { Execution, type Report, undeliverable } from './execution.js';
 /** The server has settled the call, or the run, without this result. */
 const moot = new Set(['call_finished', 'call_not_dispatched', 'call_not_found', 'run_not_found']);
 
+/** The executors of runs that this process left unfinished. Attaching to a run that has dropped out is a takeover. */
+const parked = new Map<string, Executor>();
+const mostParked = 1000;
+
 interface OpenCall {
   readonly execution: Execution;
   /** Kept until the call's event arrives, in case the call is dispatched here again. */
@@ -16,14 +20,32 @@ interface OpenCall {
 
 /** Runs one run's tool calls, each at most once, however often it is dispatched. It outlives any one stream. */
 export class Executor {
-  readonly id = randomId();
   readonly #started = new Set<string>();
   readonly #open = new Map<string, OpenCall>();
 
   constructor(
     private readonly connection: Connection,
     private readonly tools: ReadonlyMap<string, Tool>,
+    readonly id = randomId(),
   ) {}
+
+  /**
+   * The executor with which to attach to a run. The server may have dispatched a call just as this process left the
+   * run; under the same id that call is sent again, where a new id would put it in doubt.
+   */
+  static resume(runId: string, connection: Connection, tools: ReadonlyMap<string, Tool>): Executor {
+    const previous = parked.get(runId);
+    if (previous && previous.tools !== tools && previous.#open.size > 0) return new Executor(connection, tools);
+    parked.delete(runId);
+    return previous?.tools === tools ? previous : new Executor(connection, tools, previous?.id);
+  }
+
+  /** Keeps this executor for `resume`. */
+  park(runId: string): void {
+    parked.set(runId, this);
+    const [oldest = ''] = parked.keys();
+    if (parked.size > mostParked) parked.delete(oldest);
+  }
 
   /** Rejects if the result can never be delivered. */
   async dispatch(runId: string, dispatch: Dispatch): Promise<void> {
