@@ -3,7 +3,7 @@ export const defaultTiming = {
   leaseMs: 5000,
   /** The longest that a healthy stream stays silent. */
   heartbeatMs: 5000,
-  /** How long a model may take to its first content, and then between chunks. */
+  /** How long a model may be silent before its first content, and then after it. */
   firstContentMs: 600_000,
   idleMs: 600_000,
   /** How long a stopping node waits for its model calls and host tools. */

@@ -15,6 +15,8 @@ export interface Model {
    * chunk, means that the outcome is unknown.
    */
   send(request: ModelRequest, context: ModelContext, options?: CallOptions): AsyncIterable<ModelChunk>;
+  /** Says what is wrong with an agent's params, if anything, so that its run is refused before it starts. */
+  paramsProblem?(paramsJson: string): string | undefined;
   /** Required when `info.lookup` is set. Fenced like `send`. */
   lookup?(
     requestId: string,

@@ -117,7 +117,8 @@ export class ModelCall {
         this.allow(driver.node.timing.idleMs, 'The model went silent');
       }
       if (this.settled) return undefined;
-      if (reader.hasContent) this.deadline?.refresh();
+      // A usage chunk is how an adapter says that the model is busy with tool input or hidden reasoning.
+      this.deadline?.refresh();
       const shown = this.live.pieces.length;
       const outcome = reader.read(chunk);
       if (outcome) return outcome.kind === 'rejected' ? this.explain(outcome, request) : outcome;

@@ -34,7 +34,10 @@ export async function resolvePin(
   const settings = { ...chosen, model: catalog.qualify(chosen.model, provider) };
   checkLimit(limits, 'settingsBytes', toBinary(AgentSettingsSchema, settings).length, 'The size of the settings');
   checkSettings(limits, settings);
-  const { info } = await catalog.model(tenant, settings.model, provider?.apiKey ? provider : undefined);
+  const model = await catalog.model(tenant, settings.model, provider?.apiKey ? provider : undefined);
+  const problem = settings.paramsJson && model.paramsProblem?.(settings.paramsJson);
+  if (problem) throw new Refusal('invalid_params', problem);
+  const { info } = model;
   const pin = create(PinSchema, { settings, model: info, agent });
   return { pin, overrides: agent && choice.settings ? checkNarrowing(pin, choice.settings) : undefined };
 }

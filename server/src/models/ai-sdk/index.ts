@@ -6,7 +6,7 @@ import { ModelInfoSchema, type Prompt, RejectionReason } from '#proto';
 import { IMAGE_TYPES, PDF, PLAIN_TEXT, schemaOf } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import { isObject, type JsonObject } from '../kit/json.js';
-import { checkOperatorParams, mergeParams, objectParam, type ParamRules } from '../kit/params.js';
+import { checkOperatorParams, mergeParams, objectParam, type ParamRules, paramsProblem } from '../kit/params.js';
 import { Rejected } from '../kit/rejections.js';
 import type { Fetch } from '../kit/transport.js';
 import type { Model } from '../model.js';
@@ -70,6 +70,7 @@ export function aiSdk(options: AiSdkOptions): Model {
       maxInputTokens: options.maxInputTokens,
       accepts: [...accepts],
     }),
+    paramsProblem: (json) => paramsProblem(json, paramRules),
     send: ({ prompt }, context, { signal } = {}) =>
       fencedSend(context, { signal, dispatcher }, async (reply, transport) => {
         const call = callOptions(prompt, mergeParams(params, prompt.paramsJson, paramRules), sample.modelId, tuning);

@@ -2,7 +2,7 @@ import { BaseAnthropic } from '@anthropic-ai/sdk/client';
 import { create } from '@bufbuild/protobuf';
 import { ModelInfoSchema } from '#proto';
 import { fencedSend } from '../kit/fenced-send.js';
-import { checkOperatorParams } from '../kit/params.js';
+import { checkOperatorParams, paramsProblem } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
 import { checkBaseUrl, checkKey, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
@@ -45,6 +45,7 @@ export function anthropic(options: AnthropicOptions): Model {
       hostedTools: [...paramRules.hostedTools],
       structuredOutput: true,
     }),
+    paramsProblem: (json) => paramsProblem(json, paramRules),
     send: (request, context, { signal } = {}) =>
       fencedSend(context, { signal, secrets, dispatcher }, async (reply, transport) => {
         const body = await render(request.prompt, context);

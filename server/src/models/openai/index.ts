@@ -4,7 +4,7 @@ import { ConfigError } from '#client';
 import { ModelInfoSchema } from '#proto';
 import { IMAGE_TYPES, PDF, PLAIN_TEXT } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
-import { checkOperatorParams, mergeParams } from '../kit/params.js';
+import { checkOperatorParams, mergeParams, paramsProblem } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
 import { checkBaseUrl, checkKey, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
@@ -53,6 +53,7 @@ export function openai(options: OpenAiOptions): Model {
       hostedTools: [...dialect.paramRules.hostedTools],
       structuredOutput: true,
     }),
+    paramsProblem: (json) => paramsProblem(json, dialect.paramRules),
     send: (request, context, { signal } = {}) =>
       fencedSend(context, { signal, secrets, dispatcher }, async (reply, transport) => {
         const body = await render(request.prompt, context);

@@ -322,7 +322,8 @@ export type ModelChunk = Message<"fenceline.v1.ModelChunk"> & {
   } | {
     /**
      * The usage so far, which counts if the reply never finishes. Optional, and
-     * not content.
+     * not content. It also restarts the host's wait for the next chunk, so send
+     * one now and then during long work that has no deltas.
      *
      * @generated from field: fenceline.v1.Usage usage = 4;
      */
