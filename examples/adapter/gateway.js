@@ -77,4 +77,4 @@ async function read(response, reply) {
 const { port } = parseArgs({ options: { port: { type: 'string', default: '7500' } } }).values;
 const model = gateway({ url: process.env.GATEWAY_URL, key: process.env.GATEWAY_KEY });
 const { url } = await serveModel(model, { port: Number(port) });
-console.log(`Listening on ${url}`);
+console.log(`The adapter is listening on ${url}`);

@@ -171,7 +171,7 @@ async def main() -> None:
     add_ModelServiceServicer_to_server(adapter, server)
     port = server.add_insecure_port(f"{args.host}:{args.port}")
     await server.start()
-    print(f"Listening on http://{args.host}:{port}", flush=True)
+    print(f"The adapter is listening on http://{args.host}:{port}", flush=True)
     await server.wait_for_termination()
 
 

@@ -8,6 +8,7 @@ import { type Address, type Listener, listen } from './net/listen.js';
 import { authenticator } from './rpc/auth.js';
 import { httpHandler } from './rpc/http.js';
 import { routes } from './rpc/routes.js';
+import { AdapterRegistry } from './runtime/adapter-registry.js';
 import { Catalog, type ModelSource } from './runtime/catalog.js';
 import { Runtime } from './runtime/runtime.js';
 import { type Database, isUnavailable } from './store/database.js';
@@ -49,13 +50,15 @@ export const newToken = (): string => `fl_${randomBytes(24).toString('base64url'
 export async function createHost(options: HostOptions = {}): Promise<Host> {
   const { env = process.env, models = {}, agents = {}, publicUrl = '' } = options;
   const token = options.token || env.FENCELINE_TOKEN || newToken();
+  const database = await openDatabase(options, env);
+  const registry = new AdapterRegistry(database, env.FENCELINE_SECRET || token);
   const runtime = new Runtime({
-    catalog: new Catalog({ models, agents: new Map(Object.entries(agents)), env }),
+    catalog: new Catalog({ models, agents: new Map(Object.entries(agents)), registry, env }),
     limits: { ...defaultLimits, ...options.limits },
     timing: { ...defaultTiming, ...options.timing },
     logger: options.logger ?? pino(pino.destination(2)),
     publicUrl,
-    database: await openDatabase(options, env),
+    database,
   });
   const services = routes(runtime, authenticator(token));
   let listener: Listener | undefined;

@@ -37,7 +37,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("Listening on http://%s\n", listener.Addr())
+	fmt.Printf("The adapter is listening on http://%s\n", listener.Addr())
 	log.Fatal(server.Serve(listener))
 }
 

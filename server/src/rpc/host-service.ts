@@ -1,16 +1,14 @@
 import type { ServiceImpl } from '@connectrpc/connect';
 import type { HostService } from '#proto';
+import { listModels } from '../runtime/list-models.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { callerOf } from './auth.js';
 
 export const hostService = ({ node: { catalog } }: Runtime): Partial<ServiceImpl<typeof HostService>> => ({
-  async listModels(_, context) {
-    const { tenant } = callerOf(context);
-    const named = async (name: string) => ({
-      name,
-      info: (await catalog.model(tenant, name).catch(() => undefined))?.info,
-    });
-    const { providers, defaultModel } = catalog;
-    return { models: await Promise.all(catalog.modelNames.sort().map(named)), providers, defaultModel };
+  listModels: (request, context) => listModels(catalog, callerOf(context).tenant, request),
+  registerAdapter: async (request, context) => ({ info: await catalog.register(callerOf(context).tenant, request) }),
+  async unregisterAdapter({ name }, context) {
+    await catalog.unregister(callerOf(context).tenant, name);
+    return {};
   },
 });

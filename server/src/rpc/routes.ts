@@ -7,6 +7,8 @@ import { type Authenticate, bearerOf, callerKey } from './auth.js';
 import { translateErrors } from './errors.js';
 import { hostService } from './host-service.js';
 import { sessionService } from './session-service.js';
+import { addHealth } from './standard/health.js';
+import { addReflection } from './standard/reflection.js';
 
 /** Every service of a node, for a socket or for an in-process transport. */
 export function routes(runtime: Runtime, authenticate: Authenticate): (router: ConnectRouter) => void {
@@ -25,5 +27,8 @@ export function routes(runtime: Runtime, authenticate: Authenticate): (router: C
       .service(HostService, hostService(runtime), forCallers)
       // It checks its own tokens, and stays open while the node drains.
       .service(ModelContextService, modelContextService(runtime), { interceptors: [errors] });
+    // Open to probes, like /readyz.
+    addHealth(router, () => runtime.ready);
+    addReflection(router, forCallers);
   };
 }

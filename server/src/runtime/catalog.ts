@@ -1,9 +1,10 @@
-import { LRUCache } from 'lru-cache';
 import { ConfigError } from '#client';
-import type { Provider } from '#proto';
+import type { ModelInfo, Provider, RegisterAdapterRequest } from '#proto';
 import { quote, Refusal } from '../errors.js';
 import type { Model } from '../models/model.js';
 import type { HostAgent } from '../tools/host-agent.js';
+import { ADAPTER_NAME, type AdapterRegistry } from './adapter-registry.js';
+import { ModelCache } from './model-cache.js';
 
 /** A model, or a way to get it that is tried again until it works. */
 export type ModelSource = Model | (() => Promise<Model>);
@@ -11,6 +12,7 @@ export type ModelSource = Model | (() => Promise<Model>);
 export interface CatalogOptions {
   readonly models: Readonly<Record<string, ModelSource>>;
   readonly agents: ReadonlyMap<string, HostAgent>;
+  readonly registry: AdapterRegistry;
   readonly env: NodeJS.ProcessEnv;
 }
 
@@ -37,22 +39,33 @@ const providerNames = Object.keys(providers) as ProviderName[];
 
 const MODEL_NAME = /^[!-~]{1,200}$/;
 
+const tenantKey = (tenant: string, name: string): string => `${tenant}\0${name}`;
+
+function refuse(cause: unknown): never {
+  if (!(cause instanceof ConfigError)) throw cause;
+  const known = cause.code === 'provider_key_missing' || cause.code === 'adapter_unavailable';
+  throw new Refusal(known ? cause.code : 'unknown_model', cause.message);
+}
+
 /** The models and host agents that this node can run. */
 export class Catalog {
   readonly agents: ReadonlyMap<string, HostAgent>;
   private readonly named: Map<string, ModelSource>;
-  private readonly built = new LRUCache<string, Model>({ max: 256 });
+  private readonly built = new ModelCache();
+  private readonly registry: AdapterRegistry;
   private readonly env: NodeJS.ProcessEnv;
 
-  constructor({ models, agents, env }: CatalogOptions) {
+  constructor({ models, agents, registry, env }: CatalogOptions) {
     const scripted = async (): Promise<Model> => (await import('../models/scripted.js')).scripted();
     this.named = new Map(Object.entries({ scripted, ...models }));
     this.agents = agents;
+    this.registry = registry;
     this.env = env;
   }
 
-  get modelNames(): string[] {
-    return [...this.named.keys()];
+  /** Built in, configured and registered, in order. */
+  async modelNames(tenant: string): Promise<string[]> {
+    return [...new Set([...this.named.keys(), ...(await this.registry.names(tenant))])].sort();
   }
 
   /** The providers that the server's environment enables. */
@@ -80,7 +93,7 @@ export class Catalog {
   }
 
   /** With `callerKey`, a model that pays with it; the key goes to its own provider only. */
-  async model(_tenant: string, name: string, callerKey?: Provider): Promise<Model> {
+  async model(tenant: string, name: string, callerKey?: Provider): Promise<Model> {
     const target = this.split(name);
     if (callerKey && target?.provider !== callerKey.name) {
       throw new Refusal(
@@ -88,24 +101,37 @@ export class Catalog {
         `provider.api_key is for ${quote(callerKey.name)}, which does not serve ${quote(name)}`,
       );
     }
-    try {
-      if (target && callerKey) return await this.build(target.provider, target.model, callerKey.apiKey);
-      const model =
-        this.built.get(name) ?? (await (target ? this.build(target.provider, target.model) : this.resolve(name)));
-      this.built.set(name, model);
-      return model;
-    } catch (cause) {
-      if (!(cause instanceof ConfigError)) throw cause;
-      const known = cause.code === 'provider_key_missing' || cause.code === 'adapter_unavailable';
-      throw new Refusal(known ? cause.code : 'unknown_model', cause.message);
-    }
+    if (target && callerKey) return this.build(target.provider, target.model, callerKey.apiKey).catch(refuse);
+    const load = (): Promise<Model> =>
+      target ? this.build(target.provider, target.model) : this.resolve(tenant, name);
+    return this.built.get(target || this.named.has(name) ? name : tenantKey(tenant, name), load).catch(refuse);
   }
 
-  private async resolve(name: string): Promise<Model> {
-    const source = this.named.get(name);
+  async register(tenant: string, { name, url, token }: RegisterAdapterRequest): Promise<ModelInfo> {
+    if (!ADAPTER_NAME.test(name)) {
+      throw new Refusal('invalid_request', `name must be 1 to 64 of A-Z a-z 0-9 _ -, not ${quote(name)}`);
+    }
+    if (this.named.has(name) || this.split(name)) {
+      throw new Refusal('name_taken', `${quote(name)} names a built-in or configured model`);
+    }
+    const { info } = await this.registry.put(tenant, name, { url, token }).catch(refuse);
+    this.built.forget(tenantKey(tenant, name));
+    return info;
+  }
+
+  async unregister(tenant: string, name: string): Promise<void> {
+    await this.registry.delete(tenant, name);
+    this.built.forget(tenantKey(tenant, name));
+  }
+
+  private async resolve(tenant: string, name: string): Promise<Model> {
+    const source = this.named.get(name) ?? (await this.registry.find(tenant, name));
     if (source) return typeof source === 'function' ? source() : source;
-    const choices = `provider/name, claude-…, gpt-… or one of: ${this.modelNames.slice(0, 20).join(', ')}`;
-    throw new Refusal('unknown_model', `Unknown model ${quote(name)}. Use ${choices}`);
+    const names = (await this.modelNames(tenant)).slice(0, 20).join(', ');
+    throw new Refusal(
+      'unknown_model',
+      `Unknown model ${quote(name)}. Use provider/name, claude-…, gpt-… or one of: ${names}`,
+    );
   }
 
   private async build(provider: ProviderName, model: string, callerKey?: string): Promise<Model> {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Code, ConnectError, type ConnectRouter } from '@connectrpc/connect';
+import { Code, ConnectError, type ConnectRouter, type ServiceImpl } from '@connectrpc/connect';
 import { quote } from '../../errors.js';
 import { Health, HealthCheckResponse_ServingStatus as Status } from './gen/health/v1/health_pb.js';
 
@@ -12,7 +12,7 @@ export function addHealth(router: ConnectRouter, isReady: () => boolean | Promis
     if (!names.has(name)) return Status.SERVICE_UNKNOWN;
     return (await isReady()) ? Status.SERVING : Status.NOT_SERVING;
   };
-  router.service(Health, {
+  const health: ServiceImpl<typeof Health> = {
     async check({ service }) {
       if (!names.has(service)) throw new ConnectError(`There is no service ${quote(service)}`, Code.NotFound);
       return { status: await statusOf(service) };
@@ -28,5 +28,7 @@ export function addHealth(router: ConnectRouter, isReady: () => boolean | Promis
         last = status;
       }
     },
-  });
+  };
+  // No token is needed here, so no large request is read.
+  router.service(Health, health, { readMaxBytes: 1024 });
 }

@@ -7,7 +7,7 @@ import {
   toBinary,
 } from '@bufbuild/protobuf';
 import { FileDescriptorProtoSchema } from '@bufbuild/protobuf/wkt';
-import { Code, type ConnectRouter } from '@connectrpc/connect';
+import { Code, type ConnectRouter, type ConnectRouterOptions } from '@connectrpc/connect';
 import {
   ServerReflection,
   type ServerReflectionRequest,
@@ -15,23 +15,23 @@ import {
 } from './gen/reflection/v1/reflection_pb.js';
 import { ServerReflection as AlphaReflection } from './gen/reflection/v1alpha/reflection_pb.js';
 
-type Answer = MessageInitShape<typeof ServerReflectionResponseSchema>['messageResponse'];
+type Response = MessageInitShape<typeof ServerReflectionResponseSchema>;
+type Answer = Response['messageResponse'];
 
 /** Describes the router's services, so that tools such as grpcurl need no protos. Add it last. */
-export function addReflection(router: ConnectRouter): void {
+export function addReflection(router: ConnectRouter, options?: ConnectRouterOptions): void {
   const services = new Set([...router.handlers.map(({ service }) => service), ServerReflection, AlphaReflection]);
   const files = new Map([...services].flatMap(({ file }) => withImports(file)).map(({ proto }) => [proto.name, proto]));
   const registry = createFileRegistry({ $typeName: 'google.protobuf.FileDescriptorSet', file: [...files.values()] });
+  async function* reflect(requests: AsyncIterable<ServerReflectionRequest>): AsyncIterable<Response> {
+    for await (const { host, messageRequest } of requests) {
+      const messageResponse = answer(messageRequest, services, registry);
+      yield { validHost: host, originalRequest: { host, messageRequest }, messageResponse };
+    }
+  }
   // The two versions differ only in name.
   for (const service of [ServerReflection, AlphaReflection as DescService as typeof ServerReflection]) {
-    router.service(service, {
-      async *serverReflectionInfo(requests) {
-        for await (const { host, messageRequest } of requests) {
-          const messageResponse = answer(messageRequest, services, registry);
-          yield { validHost: host, originalRequest: { host, messageRequest }, messageResponse };
-        }
-      },
-    });
+    router.rpc(service.method.serverReflectionInfo, reflect, options);
   }
 }
 

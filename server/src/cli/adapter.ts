@@ -1,0 +1,22 @@
+import { serveModel } from '../models/remote/serve-model.js';
+
+export interface AdapterOptions {
+  readonly model: string;
+  readonly port: number;
+  readonly host: string;
+  readonly api?: 'responses' | 'chat';
+}
+
+const providers = {
+  anthropic: async () => (await import('../models/anthropic/index.js')).anthropic,
+  openai: async () => (await import('../models/openai/index.js')).openai,
+};
+
+export async function adapter(
+  provider: keyof typeof providers,
+  { port, host, ...choice }: AdapterOptions,
+): Promise<void> {
+  const build = await providers[provider]();
+  const { url } = await serveModel(build(choice), { port, host });
+  console.log(`The adapter for ${choice.model} is listening on ${url}`);
+}
