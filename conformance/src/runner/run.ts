@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { Code, ConnectError } from '@connectrpc/connect';
 import pMap from 'p-map';
 import { ErrorDetailSchema } from '#proto';
@@ -36,6 +37,7 @@ class Timeout extends Mismatch {}
 export async function runJobs(suite: Suite, jobs: readonly Job[], options: RunOptions): Promise<Result[]> {
   const results = new Map<Job, Result>();
   let lost: string | undefined;
+  if (options.signal) setMaxListeners(options.concurrency + 1, options.signal);
 
   async function attempt(job: Job, trial: Trial): Promise<Outcome> {
     if (options.signal?.aborted) return { status: 'error', message: 'Not run: interrupted.' };

@@ -1,4 +1,4 @@
-import { ConnectError, type Interceptor } from '@connectrpc/connect';
+import { Code, ConnectError, type Interceptor } from '@connectrpc/connect';
 import type { Logger } from 'pino';
 import { Refusal } from '../errors.js';
 
@@ -10,23 +10,27 @@ export function refusalOf(error: unknown, logger: Logger): Refusal {
 }
 
 export function translateErrors(logger: Logger): Interceptor {
-  const translate = (error: unknown): ConnectError =>
-    error instanceof ConnectError ? error : refusalOf(error, logger).toConnectError();
+  function translate(error: unknown, signal: AbortSignal): ConnectError {
+    if (error instanceof ConnectError) return error;
+    // A caller that hangs up is no fault of ours.
+    if (signal.aborted && error === signal.reason) return ConnectError.from(error, Code.Canceled);
+    return refusalOf(error, logger).toConnectError();
+  }
 
-  async function* translated<T>(messages: AsyncIterable<T>): AsyncGenerator<T> {
+  async function* translated<T>(messages: AsyncIterable<T>, signal: AbortSignal): AsyncGenerator<T> {
     try {
       yield* messages;
     } catch (error) {
-      throw translate(error);
+      throw translate(error, signal);
     }
   }
 
   return (next) => async (request) => {
     try {
       const response = await next(request);
-      return response.stream ? { ...response, message: translated(response.message) } : response;
+      return response.stream ? { ...response, message: translated(response.message, request.signal) } : response;
     } catch (error) {
-      throw translate(error);
+      throw translate(error, request.signal);
     }
   };
 }
