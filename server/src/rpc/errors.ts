@@ -1,4 +1,4 @@
-import { Code, ConnectError, type Interceptor } from '@connectrpc/connect';
+import { ConnectError, type Interceptor } from '@connectrpc/connect';
 import type { Logger } from 'pino';
 import { Refusal } from '../errors.js';
 
@@ -10,27 +10,23 @@ export function refusalOf(error: unknown, logger: Logger): Refusal {
 }
 
 export function translateErrors(logger: Logger): Interceptor {
-  function translate(error: unknown, signal: AbortSignal): ConnectError {
-    if (error instanceof ConnectError) return error;
-    // A caller that hangs up is no fault of ours.
-    if (signal.aborted && error === signal.reason) return ConnectError.from(error, Code.Canceled);
-    return refusalOf(error, logger).toConnectError();
-  }
+  const translate = (error: unknown): ConnectError =>
+    error instanceof ConnectError ? error : refusalOf(error, logger).toConnectError();
 
-  async function* translated<T>(messages: AsyncIterable<T>, signal: AbortSignal): AsyncGenerator<T> {
+  async function* translated<T>(messages: AsyncIterable<T>): AsyncGenerator<T> {
     try {
       yield* messages;
     } catch (error) {
-      throw translate(error, signal);
+      throw translate(error);
     }
   }
 
   return (next) => async (request) => {
     try {
       const response = await next(request);
-      return response.stream ? { ...response, message: translated(response.message, request.signal) } : response;
+      return response.stream ? { ...response, message: translated(response.message) } : response;
     } catch (error) {
-      throw translate(error, request.signal);
+      throw translate(error);
     }
   };
 }
