@@ -85,7 +85,9 @@ function race(job: Job, trial: Trial, { timeoutMs, signal }: RunOptions): Promis
       reject(new Timeout('the wait', trial.awaiting ?? 'an answer to the last call', `none in ${timeoutMs / 1000} s`));
     const timer = setTimeout(expire, timeoutMs);
     trial.defer(() => clearTimeout(timer));
-    signal?.addEventListener('abort', () => reject(new Error('Interrupted.')), { signal: trial.signal });
+    const interrupt = (): void => reject(new Error('Interrupted.'));
+    signal?.addEventListener('abort', interrupt);
+    trial.defer(() => signal?.removeEventListener('abort', interrupt));
     job.run(trial).then(resolve, reject);
   });
 }
