@@ -50,7 +50,11 @@ export class FencelineError extends Error implements ErrorFields {
     if (error instanceof FencelineError) return error;
     const cause = ConnectError.from(error);
     const [detail] = cause.findDetails(ErrorDetailSchema);
-    if (!detail) return new FencelineError(codeWithoutDetail(cause), cause.rawMessage, {}, { cause });
+    if (!detail) {
+      // Node's error for a name whose every address refused has no message of its own.
+      const message = cause.cause instanceof AggregateError ? messageOf(cause.cause.errors[0]) : cause.rawMessage;
+      return new FencelineError(codeWithoutDetail(cause), message, {}, { cause });
+    }
     const { code, runId, limit, retryAfterMs } = detail;
     return new FencelineError(code, cause.rawMessage, { runId, limit, retryAfterMs }, { cause });
   }

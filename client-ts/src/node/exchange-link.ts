@@ -4,10 +4,13 @@ import { isTransient } from '../errors.js';
 import { Exchange } from './exchange.js';
 
 const probeIntervalMs = 10_000;
+const quickFailureMs = 1000;
 
 /** By url and token, for the whole process. */
 const exchanges = new Map<string, Exchange>();
-/** The urls where Exchange has failed, and when to try it again. */
+/** The urls where Exchange has worked. */
+const proven = new Set<string>();
+/** The urls where it is out of use, and when to try it again. */
 const nextProbes = new Map<string, number>();
 
 /** Sends calls on the shared Exchange stream. Where that fails they go the plain way, until a probe gets through. */
@@ -16,13 +19,18 @@ export function exchangeLink(address: Address, plain: Link): Link {
   const key = `${url} ${token}`;
 
   function start(): Exchange {
+    const startedAt = performance.now();
     const exchange = new Exchange(address, {
-      opened: () => nextProbes.delete(url),
+      opened() {
+        proven.add(url);
+        nextProbes.delete(url);
+      },
       closed(error, wasOpen) {
         exchanges.delete(key);
-        // An outage that breaks an open stream, or a bad token, says nothing against Exchange itself.
-        const unusable = wasOpen ? !isTransient(error) : error.code !== 'unavailable';
-        if (unusable && error.code !== 'unauthenticated') nextProbes.set(url, performance.now() + probeIntervalMs);
+        // An outage or a bad token says nothing against Exchange: after a restart, runs should come back to it.
+        const outage =
+          isTransient(error) && (wasOpen || (proven.has(url) && performance.now() - startedAt < quickFailureMs));
+        if (!outage && error.code !== 'unauthenticated') nextProbes.set(url, performance.now() + probeIntervalMs);
       },
     });
     exchanges.set(key, exchange);

@@ -85,6 +85,12 @@ onBothPaths({ timing: { heartbeatMs: 250 } }, ({ agent, server, exchange }) => {
     stream.abort();
     expect((await stream).stopReason).toBe('aborted');
     expect(outcomes(await stream)).toEqual(['pong']);
+
+    // The outages have not turned the client away from its path.
+    proxy.cut();
+    proxy.connections.http2 = 0;
+    await proxied([]).run('go');
+    expect(proxy.connections.http2).toBe(exchange ? 1 : 0);
   });
 
   test('a silent connection is noticed and replaced', async () => {
