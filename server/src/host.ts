@@ -1,11 +1,11 @@
-import { randomBytes } from 'node:crypto';
 import { type Logger, pino } from 'pino';
 import { ConfigError } from '#client';
+import { Keyring } from './auth/keyring.js';
+import { newToken } from './auth/secrets.js';
 import { messageOf } from './errors.js';
 import { homeOf } from './home.js';
 import { defaultLimits, type Limits } from './limits.js';
 import { type Address, type Listener, listen } from './net/listen.js';
-import { authenticator } from './rpc/auth.js';
 import { httpHandler } from './rpc/http.js';
 import { routes } from './rpc/routes.js';
 import { AdapterRegistry } from './runtime/adapter-registry.js';
@@ -44,7 +44,7 @@ export interface Host {
 
 export const DEFAULT_ADDRESS: Address = { port: 7411, host: '127.0.0.1' };
 
-export const newToken = (): string => `fl_${randomBytes(24).toString('base64url')}`;
+export { newToken };
 
 /** Opens and migrates the database, and builds one node on it. */
 export async function createHost(options: HostOptions = {}): Promise<Host> {
@@ -60,7 +60,9 @@ export async function createHost(options: HostOptions = {}): Promise<Host> {
     publicUrl,
     database,
   });
-  const services = routes(runtime, authenticator(token));
+  const keyring = new Keyring(database, token);
+  for (const chore of keyring.chores) runtime.schedule(chore);
+  const services = routes(runtime, keyring);
   let listener: Listener | undefined;
   let closing: Promise<void> | undefined;
 

@@ -1,12 +1,14 @@
-import type {
-  AbortRunRequest,
-  DecidePermissionRequest,
-  RunAgentRequest,
-  SubmitToolResultRequest,
-  WatchRunRequest,
+import {
+  type AbortRunRequest,
+  AgentService,
+  type DecidePermissionRequest,
+  type RunAgentRequest,
+  type SubmitToolResultRequest,
+  type WatchRunRequest,
 } from '#proto';
+import { authorize } from '../auth/access.js';
+import type { Credential } from '../auth/credential.js';
 import { abortRun, decidePermission, submitToolResult } from '../runtime/answer-run.js';
-import type { Caller } from '../runtime/node.js';
 import type { RunStream } from '../runtime/run-stream.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { startRun } from '../runtime/start-run.js';
@@ -21,8 +23,13 @@ export type AgentCall =
   | { readonly case: 'abortRun'; readonly value: AbortRunRequest };
 
 /** The one way in for both paths. The streaming calls return a stream, which the caller closes. */
-export async function performCall(runtime: Runtime, caller: Caller, call: AgentCall): Promise<RunStream | undefined> {
+export async function performCall(
+  runtime: Runtime,
+  caller: Credential,
+  call: AgentCall,
+): Promise<RunStream | undefined> {
   const { drivers } = runtime;
+  authorize(caller, AgentService.method[call.case], call.value);
   runtime.requireReady();
   switch (call.case) {
     case 'runAgent':

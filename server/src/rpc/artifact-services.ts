@@ -16,7 +16,8 @@ export const artifactService = ({ node }: Runtime): ServiceImpl<typeof ArtifactS
     return { ref: await putArtifact(node.database, callerOf(context).tenant, data, checkMediaType(mediaType)) };
   },
   async *readArtifact({ ref }, context) {
-    const bytes = await readArtifact(node.database, callerOf(context).tenant, required(ref));
+    const { tenant, session } = callerOf(context);
+    const bytes = await readArtifact(node.database, tenant, required(ref), session?.key);
     for (const data of piecesOf(bytes)) yield { data };
   },
 });

@@ -1,29 +1,21 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
-import { createContextKey, type HandlerContext } from '@connectrpc/connect';
-import { Refusal } from '../errors.js';
+import { createContextKey, type HandlerContext, type Interceptor } from '@connectrpc/connect';
+import { authorize } from '../auth/access.js';
+import type { Credential } from '../auth/credential.js';
 import { present } from '../loop/state.js';
-import type { Caller } from '../runtime/node.js';
 
-export const DEFAULT_TENANT = 'default';
+export { DEFAULT_TENANT } from '../auth/credential.js';
 
-export const callerKey = createContextKey<Caller | undefined>(undefined);
+/** Set by the gate, before the request is read. */
+export const callerKey = createContextKey<Credential | undefined>(undefined);
 
-export const callerOf = (context: HandlerContext): Caller => present(context.values.get(callerKey), 'caller');
+export const callerOf = (context: HandlerContext): Credential => present(context.values.get(callerKey), 'caller');
 
 export const bearerOf = (headers: Headers): string =>
   /^Bearer +(\S+)$/i.exec(headers.get('authorization') ?? '')?.[1] ?? '';
 
-export type Authenticate = (token: string) => Promise<Caller>;
-
-const digest = (token: string): Buffer => createHash('sha256').update(token).digest();
-
-export function authenticator(adminToken: string): Authenticate {
-  const expected = digest(adminToken);
-  return async (token) => {
-    if (timingSafeEqual(digest(token), expected)) return { tenant: DEFAULT_TENANT, tokenId: 'root' };
-    throw new Refusal(
-      'unauthenticated',
-      token ? 'The token is wrong' : 'Send a token as "Authorization: Bearer <token>"',
-    );
-  };
-}
+/** Checks the token again, now against the request. `performCall` does the same for a run's streams. */
+export const authorizeRequest: Interceptor = (next) => (request) => {
+  const caller = present(request.contextValues.get(callerKey), 'caller');
+  authorize(caller, request.method, request.stream ? undefined : request.message);
+  return next(request);
+};

@@ -9,8 +9,9 @@ import {
   type ExchangeResponse,
   type RunFrame,
 } from '#proto';
+import type { Credential } from '../auth/credential.js';
 import { Refusal } from '../errors.js';
-import { type Caller, stopping } from '../runtime/node.js';
+import { stopping } from '../runtime/node.js';
 import type { RunStream } from '../runtime/run-stream.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { performCall } from './agent-calls.js';
@@ -39,7 +40,7 @@ export class Exchange {
 
   constructor(
     private readonly runtime: Runtime,
-    private readonly caller: Caller,
+    private readonly caller: Credential,
     private readonly signal: AbortSignal,
   ) {
     this.wakeup = new Wakeup(runtime.node.timing.heartbeatMs);

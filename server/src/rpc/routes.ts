@@ -1,34 +1,33 @@
-import type { ConnectRouter, Interceptor } from '@connectrpc/connect';
+import type { ConnectRouter } from '@connectrpc/connect';
 import { AgentService, ArtifactService, HostService, ModelContextService, SessionService } from '#proto';
+import type { Keyring } from '../auth/keyring.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { agentService } from './agent-service.js';
 import { artifactService, modelContextService } from './artifact-services.js';
-import { type Authenticate, bearerOf, callerKey } from './auth.js';
+import { authorizeRequest } from './auth.js';
 import { translateErrors } from './errors.js';
+import { gate } from './gate.js';
 import { hostService } from './host-service.js';
 import { sessionService } from './session-service.js';
 import { addHealth } from './standard/health.js';
 import { addReflection } from './standard/reflection.js';
+import { tokenService } from './token-service.js';
 
 /** Every service of a node, for a socket or for an in-process transport. */
-export function routes(runtime: Runtime, authenticate: Authenticate): (router: ConnectRouter) => void {
+export function routes(runtime: Runtime, keyring: Keyring): (router: ConnectRouter) => void {
   const errors = translateErrors(runtime.node.logger);
-  const admit: Interceptor = (next) => async (request) => {
-    request.contextValues.set(callerKey, await authenticate(bearerOf(request.header)));
-    runtime.requireReady();
-    return next(request);
-  };
-  const forCallers = { interceptors: [errors, admit] };
+  const forCallers = { interceptors: [errors, authorizeRequest] };
   return (router) => {
     router
       .service(AgentService, agentService(runtime), forCallers)
       .service(SessionService, sessionService(runtime), forCallers)
       .service(ArtifactService, artifactService(runtime), forCallers)
-      .service(HostService, hostService(runtime), forCallers)
+      .service(HostService, { ...hostService(runtime), ...tokenService(runtime, keyring) }, forCallers)
       // It checks its own tokens, and stays open while the node drains.
       .service(ModelContextService, modelContextService(runtime), { interceptors: [errors] });
     // Open to probes, like /readyz.
     addHealth(router, () => runtime.ready);
     addReflection(router, forCallers);
+    router.handlers.push(...router.handlers.splice(0).map(gate(runtime, keyring)));
   };
 }

@@ -32,7 +32,7 @@ export function submitToolResult(drivers: Drivers, caller: Caller, request: Subm
       if (uploads.length > 0) {
         await driver.sync();
         inputs.dispatchedCall(driver.log.state, address, executorId);
-        await storeUploads(driver.node.database, caller.tenant, uploads);
+        await storeUploads(driver.node.database, caller.tenant, uploads, caller.session?.key);
       }
       await driver.submit((state) => inputs.submitToolResult(state, address, executorId, outcome));
     } catch (error) {

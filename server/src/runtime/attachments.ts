@@ -41,11 +41,18 @@ export function byRef(limits: Limits, uploads: Uploads, { source, name }: Attach
   return create(AttachmentSchema, { name, source: { case: 'ref', value: ref } });
 }
 
-export async function storeUploads(database: Queryable, tenant: string, uploads: Uploads): Promise<void> {
+/** With a `sessionKey`, a ref must name an artifact that the session already uses. */
+export async function storeUploads(
+  database: Queryable,
+  tenant: string,
+  uploads: Uploads,
+  sessionKey?: string,
+): Promise<void> {
   await requireArtifacts(
     database,
     tenant,
     uploads.flatMap(({ ref, data }) => (data ? [] : [ref])),
+    sessionKey,
   );
   for (const { ref, data } of uploads) if (data) await putArtifact(database, tenant, data, ref.mediaType);
 }

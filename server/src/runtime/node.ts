@@ -31,4 +31,6 @@ export const stopping = (): Refusal => new Refusal('unavailable', 'This node is 
 export interface Caller {
   readonly tenant: string;
   readonly tokenId: string;
+  /** Set for a token that reaches one session only, and so only that session's artifacts. */
+  readonly session?: { readonly key: string };
 }

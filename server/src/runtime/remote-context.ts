@@ -22,6 +22,10 @@ export const putRemote = (drivers: Drivers, token: string, data: Uint8Array, med
     return putArtifact(node.database, log.tenant, data, type, { key: log.key, seq: log.state.head });
   });
 
+/** Throws unless the token has a grant's form and, if `mustBeOpen`, its call is open. */
+export const checkGrant = (drivers: Drivers, token: string, mustBeOpen: boolean): Promise<void> =>
+  (mustBeOpen ? withOpenGrant : withGrant)(drivers, token, async () => {});
+
 async function withGrant<T>(drivers: Drivers, token: string, work: (driver: Driver) => Promise<T>): Promise<T> {
   const session = sessionOfGrant(token);
   if (!session) throw new Refusal('unauthenticated', 'The bearer token is not a context token');

@@ -75,11 +75,14 @@ async function tryStart(driver: Driver, start: Start): Promise<RunStream | undef
     return openStream(driver, { turn: earlier.turn, executorId, provider, reconnecting: false, after: '' });
   }
 
+  if (caller.session && request.agent && request.agent !== latestPin(seen)?.agent) {
+    throw new Refusal('forbidden', "A token of scope SESSION cannot change the session's agent");
+  }
   const { pin, overrides } = await resolvePin(node, caller.tenant, latestPin(seen), request);
   checkAccepted(pin, input);
   refuseIfBusy(seen, log.id, ifBusy);
   if (ifBusy === IfBusy.QUEUE) checkLimit(node.limits, 'queuedRuns', seen.queue.length + 1, "The session's queue");
-  await storeUploads(node.database, caller.tenant, start.uploads);
+  await storeUploads(node.database, caller.tenant, start.uploads, caller.session?.key);
   const run = create(QueuedRunSchema, {
     pin,
     input,

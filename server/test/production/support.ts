@@ -1,0 +1,74 @@
+import { Readable } from 'node:stream';
+import { create } from '@bufbuild/protobuf';
+import { ConnectError } from '@connectrpc/connect';
+import { createConnectTransport, createGrpcTransport, createGrpcWebTransport } from '@connectrpc/connect-node';
+import { connect } from '#client';
+import { AgentSettingsSchema, ErrorDetailSchema, Scope } from '#proto';
+
+export const scripted = (script = [], settings = {}) => ({
+  model: 'scripted',
+  paramsJson: JSON.stringify({ script }),
+  ...settings,
+});
+
+/** A host agent without tools. */
+export const hostAgent = (script = []) => ({
+  description: '',
+  settings: async () => create(AgentSettingsSchema, scripted(script, { systemPrompt: 'The house rules' })),
+  runTool: () => Promise.reject(new Error('It has no tools')),
+});
+
+export const transports = {
+  connect: (baseUrl, options = {}) => createConnectTransport({ baseUrl, httpVersion: '1.1', ...options }),
+  grpc: (baseUrl, options = {}) => createGrpcTransport({ baseUrl, idleConnectionTimeoutMs: 500, ...options }),
+  grpcWeb: (baseUrl, options = {}) => createGrpcWebTransport({ baseUrl, httpVersion: '1.1', ...options }),
+};
+
+/** Makes a token, and clients that use it. */
+export async function mint({ url, token: maker }, fields = {}) {
+  const { token, secret } = await connect({ url, token: maker }).host.createToken({
+    token: { scope: Scope.RUN, ...fields },
+  });
+  return { id: token.id, url, token: secret, made: token, ...connect({ url, token: secret }) };
+}
+
+/** Calls any method, and resolves to its first reply. */
+export async function callMethod(transport, method, token, request = {}) {
+  const headers = token ? { authorization: `Bearer ${token}` } : {};
+  const left = new AbortController();
+  try {
+    if (method.methodKind === 'unary')
+      return (await transport.unary(method, left.signal, undefined, headers, request)).message;
+    const { message } = await transport.stream(method, left.signal, undefined, headers, Readable.from([request]));
+    return (await message[Symbol.asyncIterator]().next()).value;
+  } finally {
+    left.abort();
+  }
+}
+
+export function refusalOf(error) {
+  const { rawMessage: message } = ConnectError.from(error);
+  const [{ code, limit, retryAfterMs } = { code: `uncoded: ${error}` }] =
+    ConnectError.from(error).findDetails(ErrorDetailSchema);
+  return { code, limit, retryAfterMs, message };
+}
+
+/** How a call ended: its refusal, or the code `ok`. */
+export const outcome = (call) => call.then(() => ({ code: 'ok' }), refusalOf);
+
+export const codeOf = async (call) => (await outcome(call)).code;
+
+export async function collect(stream) {
+  const items = [];
+  for await (const item of stream) items.push(item);
+  return items;
+}
+
+/** Reads a run's stream up to a frame, and leaves it open. */
+export async function openUntil(stream, kind = 'accepted') {
+  const iterator = stream[Symbol.asyncIterator]();
+  const frames = [];
+  while (frames.at(-1)?.kind.case !== kind) frames.push((await iterator.next()).value);
+  const { runId, sessionId } = frames[0].kind.value;
+  return { runId, sessionId, frame: frames.at(-1).kind.value, rest: { [Symbol.asyncIterator]: () => iterator } };
+}
