@@ -9,6 +9,7 @@ import {
   type ToolResult,
 } from './events.js';
 import type * as wire from './gen/fenceline/v1/content_pb.js';
+import { addPiece } from './pieces.js';
 
 export type Part =
   | { type: 'text'; text: string }
@@ -48,11 +49,7 @@ export async function listMessages(connection: Connection, sessionId: string, tu
   do {
     const request = { sessionId, turn, pageToken, pageSize: 500 };
     const page = await connection.call(({ sessions }, options) => sessions.listMessages(request, options));
-    for (const piece of page.messages) {
-      const last = messages.at(-1);
-      if (last?.index === piece.index) last.parts.push(...piece.parts);
-      else messages.push(piece);
-    }
+    for (const piece of page.messages) addPiece(messages, piece);
     pageToken = page.nextPageToken;
   } while (pageToken);
   return messages.map(({ role, parts, index, turn }) => ({

@@ -11,3 +11,4 @@ export * from './gen/fenceline/v1/run_pb.js';
 export * from './gen/fenceline/v1/schedule_pb.js';
 export * from './gen/fenceline/v1/session_pb.js';
 export * from './gen/fenceline/v1/settings_pb.js';
+export { addPiece, messagePieces } from './pieces.js';

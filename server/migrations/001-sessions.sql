@@ -3,6 +3,7 @@ create table fenceline.sessions (
   key uuid constraint sessions_pkey primary key,
   tenant text not null,
   id text not null,
+  position bigint generated always as identity,
   format smallint not null,
   head integer not null,
   epoch integer not null,
@@ -23,6 +24,9 @@ create table fenceline.sessions (
 ) with (fillfactor = 70);
 create index sessions_owner on fenceline.sessions (owner) where owner is not null;
 create index sessions_wake_at on fenceline.sessions (wake_at) where wake_at is not null;
+create index sessions_position on fenceline.sessions (tenant, position);
+create index sessions_metadata on fenceline.sessions using gin (metadata jsonb_path_ops) where metadata <> '{}';
+create index sessions_parent on fenceline.sessions (parent) where parent is not null;
 
 create table fenceline.entries (
   session uuid not null,
@@ -33,6 +37,7 @@ create table fenceline.entries (
   body bytea not null,
   constraint entries_pkey primary key (session, seq)
 );
+create index entries_ends_turn on fenceline.entries (session, ends_turn) where ends_turn is not null;
 
 -- An index of the log, written in the same commit.
 create table fenceline.runs (
@@ -59,12 +64,14 @@ create table fenceline.artifacts (
   tenant text not null,
   sha256 text not null,
   data bytea not null,
-  put_at timestamptz not null default now(),
+  -- A put holds the bytes for its caller, who has yet to use them. Null once only uses keep them.
+  put_at timestamptz,
   constraint artifacts_pkey primary key (tenant, sha256)
 );
 alter table fenceline.artifacts alter column data set storage external;
+create index artifacts_put_at on fenceline.artifacts (put_at) where put_at is not null;
 
--- Which sessions use an artifact, and since which entry.
+-- Which sessions use an artifact, and since which entry. A fork shares its ancestors' uses.
 create table fenceline.artifact_uses (
   session uuid not null constraint artifact_uses_session references fenceline.sessions on delete cascade,
   seq integer not null,

@@ -27,6 +27,8 @@ export interface HostOptions {
   readonly agents?: Readonly<Record<string, HostAgent>>;
   readonly limits?: Partial<Limits>;
   readonly timing?: Partial<Timing>;
+  /** Deletes a session once it has been idle for this many days. By default sessions are kept. */
+  readonly retentionDays?: number;
   /** Where remote adapters reach this node or any other. Defaults to the address that it listens on. */
   readonly publicUrl?: string;
   readonly logger?: Logger;
@@ -57,6 +59,7 @@ export async function createHost(options: HostOptions = {}): Promise<Host> {
     limits: { ...defaultLimits, ...options.limits },
     timing: { ...defaultTiming, ...options.timing },
     logger: options.logger ?? pino(pino.destination(2)),
+    retentionDays: options.retentionDays,
     publicUrl,
     database,
   });

@@ -12,6 +12,8 @@ export const defaultLimits = {
   settingsBytes: 3 * MiB,
   metadataBytes: 8 * 1024,
   queuedRuns: 100,
+  /** In one ImportSession call, which is one transaction. */
+  importTurns: 1000,
   attachmentsPerMessage: 256,
   /** A longer tool output is stored as an artifact, and the history holds this much of it. */
   toolOutputChars: 128 * 1024,

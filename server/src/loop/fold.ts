@@ -25,7 +25,7 @@ export function fold(before: SessionState, record: LogRecord, atMs: number): Ses
     case 'pinned':
       return repin(state, kind.value);
     case 'checkpoint': {
-      const { pin, history, turns, messages } = kind.value;
+      const { pin, history, turns, messages, acceptedThrough, setAsides } = kind.value;
       const position = { head: state.head, epoch: state.epoch, base: seq };
       return {
         ...emptySession,
@@ -34,13 +34,14 @@ export function fold(before: SessionState, record: LogRecord, atMs: number): Ses
         history: historyOf(history),
         turns,
         messages,
-        acceptedThrough: messages,
+        acceptedThrough,
+        setAsides,
       };
     }
     case 'forked':
-      return { ...state, queue: [] };
+      return { ...state, turns: turn, queue: [] };
     case 'turnImported':
-      return { ...state, turns: turn, acceptedThrough: state.messages };
+      return { ...state, turns: turn };
     case 'runQueued':
       return { ...state, turns: turn, queue: [...state.queue, { turn, firstSeq: seq, run: kind.value }] };
     case 'runStarted': {
@@ -67,6 +68,7 @@ function foldMessage(state: SessionState, { kind }: LogRecord, message: Message)
     const shed = state.shed + Math.max(0, (state.history?.weight ?? 0) - weight);
     return { ...next, shed, measured: undefined, setAsides: state.setAsides + (kind.case ? 0 : 1) };
   }
+  if (!kind.case && message.role === Role.ASSISTANT) return { ...next, acceptedThrough: state.messages, setAsides: 0 };
   const ended = kind.case === 'attemptEnded' || kind.case === 'lookupEnded' ? kind.value : undefined;
   if (message.role !== Role.ASSISTANT || ended?.outcome !== AttemptOutcome.SUCCEEDED) return next;
   const tokens = ended.usage ? Number(totalTokens(ended.usage)) : 0;

@@ -122,7 +122,9 @@ const start = (state: SessionState, turn: number, { request, input, pin }: Queue
 ];
 
 /** Written only once as much has left the history as it copies, so storage stays linear. */
-function checkpoint({ shed, history, pin, turns, messages }: SessionState): LogRecord[] {
+export function checkpoint(state: SessionState): LogRecord[] {
+  const { shed, history, pin, turns, messages, acceptedThrough, setAsides } = state;
   if (!history || shed < history.weight) return [];
-  return [record(0, { case: 'checkpoint', value: { pin, history: messagesOf(history), turns, messages } })];
+  const value = { pin, history: messagesOf(history), turns, messages, acceptedThrough, setAsides };
+  return [record(0, { case: 'checkpoint', value })];
 }

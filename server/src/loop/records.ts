@@ -1,5 +1,5 @@
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
-import { type Record as LogRecord, RecordSchema } from '#log';
+import { type Entry, type Record as LogRecord, RecordSchema } from '#log';
 import {
   type ArtifactRef,
   type Attachment,
@@ -33,6 +33,8 @@ export function textOf(parts: readonly Part[], kind: 'text' | 'reasoning' = 'tex
   for (const part of parts) if (part.kind.case === kind) text += part.kind.value;
   return text;
 }
+
+export const messagesIn = ({ records }: Entry): Message[] => records.flatMap(({ message }) => message ?? []);
 
 /** Every artifact that these parts name. */
 export function refsIn(parts: readonly Part[]): ArtifactRef[] {

@@ -74,7 +74,8 @@ class Prefix {
       .map((message) => withholdAttachments(message, (mediaType) => accepts.includes(mediaType)));
     for (const message of messages) {
       this.messages.push(message);
-      for (const { kind } of message.parts) if (kind.case === 'toolCall') this.providerIds.add(kind.value.providerId);
+      for (const { kind } of message.parts)
+        if (kind.case === 'toolCall') this.providerIds.add(kind.value.providerId || kind.value.id);
     }
     this.encode(create(PromptSchema, { messages }));
     this.history = history;

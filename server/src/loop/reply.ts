@@ -15,7 +15,7 @@ export interface AcceptedReply {
 
 /** A call travels in one frame, and frames stay under gRPC's 4 MiB. */
 const MAX_INPUT_CHARS = 1024 * 1024;
-const MAX_INPUT_DEPTH = 128;
+export const MAX_INPUT_DEPTH = 128;
 
 /** Turns a model's reply into a message that every provider will take back. */
 export function acceptReply(
@@ -58,7 +58,7 @@ const assistant = (parts: Part[]): Message | undefined =>
   parts.length > 0 ? newMessage(Role.ASSISTANT, parts) : undefined;
 
 /** The server's own form of id is excluded, so that the two kinds never collide. */
-const isPortableId = (id: string): boolean => TOOL_NAME.test(id) && !/^call_\d+_\d+$/.test(id);
+export const isPortableId = (id: string): boolean => TOOL_NAME.test(id) && !/^call_\d+_\d+$/.test(id);
 
 /** Storage would replace a lone surrogate, so do it now and live state equals reloaded state. */
 function wellFormed(part: Part): Part {

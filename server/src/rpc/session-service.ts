@@ -1,12 +1,26 @@
 import type { ServiceImpl } from '@connectrpc/connect';
 import type { SessionService } from '#proto';
+import { deleteSession } from '../runtime/delete-session.js';
+import { exportSession } from '../runtime/export-session.js';
+import { forkSession } from '../runtime/fork-session.js';
+import { importSession } from '../runtime/import-session.js';
 import { listMessages } from '../runtime/list-messages.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { createSession, getSession } from '../runtime/sessions.js';
+import { createSession, getSession, listSessions } from '../runtime/sessions.js';
 import { callerOf } from './auth.js';
 
-export const sessionService = ({ drivers, node }: Runtime): Partial<ServiceImpl<typeof SessionService>> => ({
+export const sessionService = ({ drivers, node }: Runtime): ServiceImpl<typeof SessionService> => ({
   createSession: async (request, context) => ({ session: await createSession(drivers, callerOf(context), request) }),
   getSession: async ({ sessionId }, context) => ({ session: await getSession(drivers, callerOf(context), sessionId) }),
+  listSessions: (request, context) => listSessions(node, callerOf(context), request),
   listMessages: (request, context) => listMessages(node, callerOf(context), request),
+  forkSession: async (request, context) => ({ session: await forkSession(drivers, callerOf(context), request) }),
+  async *exportSession(request, context) {
+    for await (const item of exportSession(drivers, callerOf(context), request)) yield { item };
+  },
+  importSession: async (request, context) => ({ session: await importSession(drivers, callerOf(context), request) }),
+  async deleteSession({ sessionId }, context) {
+    await deleteSession(drivers, callerOf(context).tenant, sessionId);
+    return {};
+  },
 });

@@ -8,13 +8,17 @@ import { type Database, untilAvailable } from '../store/database.js';
 import { readHeads } from '../store/entries.js';
 import { endAllLeases, endLease } from '../store/nodes.js';
 import { adoptOwnedSessions, claimDueSessions, pollHeads, renewRelays } from './chores.js';
+import { enforceRetention, sweepArtifacts } from './delete-session.js';
 import { Drivers } from './drivers.js';
 import { Lease } from './lease.js';
 import { type Node, stopping } from './node.js';
 import { Peers } from './peers.js';
 import { type Chore, repeat } from './repeat.js';
 
-export type RuntimeOptions = Pick<Node, 'database' | 'catalog' | 'limits' | 'timing' | 'logger' | 'publicUrl'>;
+export type RuntimeOptions = Pick<Node, 'database' | 'catalog' | 'limits' | 'timing' | 'logger' | 'publicUrl'> & {
+  /** Sessions idle for this long are deleted. Unset keeps them all. */
+  readonly retentionDays?: number;
+};
 
 /** One node's life: its lease, its drivers and its background chores. */
 export class Runtime {
@@ -24,9 +28,10 @@ export class Runtime {
   private readonly drainStarted = new AbortController();
   private readonly stopped = new AbortController();
   private readonly chores: Promise<void>[] = [];
+  private readonly sweeps: Chore[];
   private starting?: Promise<void>;
 
-  constructor(options: RuntimeOptions) {
+  constructor({ retentionDays, ...options }: RuntimeOptions) {
     const { database } = options;
     const id = randomBytes(8).toString('hex');
     const shared = {
@@ -37,6 +42,8 @@ export class Runtime {
     this.node = { ...options, ...shared, id, draining: false };
     this.drivers = new Drivers(this.node);
     this.lease = new Lease(this.node);
+    this.sweeps = [sweepArtifacts(this.drivers)];
+    if (retentionDays && retentionDays > 0) this.sweeps.push(enforceRetention(this.drivers, retentionDays));
     // Every open Exchange listens.
     setMaxListeners(0, this.draining);
   }
@@ -91,7 +98,13 @@ export class Runtime {
     await lease.run();
     node.peers.listen(drivers);
     const polling = node.database.shared ? [pollHeads(drivers), renewRelays(drivers)] : [];
-    for (const chore of [lease, claimDueSessions(drivers, lease), adoptOwnedSessions(drivers), ...polling])
+    for (const chore of [
+      lease,
+      claimDueSessions(drivers, lease),
+      adoptOwnedSessions(drivers),
+      ...polling,
+      ...this.sweeps,
+    ])
       this.schedule(chore);
   }
 }

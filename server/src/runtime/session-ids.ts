@@ -2,7 +2,9 @@ import { createHash, randomUUID } from 'node:crypto';
 import { Refusal } from '../errors.js';
 import { checkLimit, type Limits } from '../limits.js';
 import { SESSION_ID } from '../loop/ids.js';
-import { sessionNotFound } from './session-log.js';
+import type { Queryable } from '../store/database.js';
+import { findSession, type SessionRow } from '../store/entries.js';
+import { checkFormat, sessionNotFound } from './session-log.js';
 
 const MAX_ID_CHARS = 128;
 
@@ -17,6 +19,14 @@ export const newSessionId = (tenant: string, purpose: string, requestId: string)
 export function checkSessionId(id: string): string {
   if (!SESSION_ID.test(id)) throw sessionNotFound(id);
   return id;
+}
+
+/** For reading a session without its driver. */
+export async function requireSession(database: Queryable, tenant: string, id: string): Promise<SessionRow> {
+  const row = await findSession(database, tenant, checkSessionId(id));
+  if (!row) throw sessionNotFound(id);
+  checkFormat(row, id);
+  return row;
 }
 
 export function checkIdLength(id: string, field: string): void {

@@ -5,7 +5,7 @@ import { foldEntry } from '../loop/fold.js';
 import { emptySession, type SessionState } from '../loop/state.js';
 import { type Append, LOG_FORMAT } from '../store/append.js';
 import { type Database, untilAvailable } from '../store/database.js';
-import { findSession, scanEntries } from '../store/entries.js';
+import { findSession, type SessionRow, scanEntries } from '../store/entries.js';
 
 /** Enough for a stream that keeps up; one that lags reads the database. */
 const RECENT_ENTRIES = 4;
@@ -48,8 +48,7 @@ export class SessionLog {
   private async read(): Promise<void> {
     const row = await findSession(this.database, this.tenant, this.id);
     if (!row) return this.forget();
-    if (row.format > LOG_FORMAT)
-      throw new Refusal('newer_format', `A newer server wrote the session ${quote(this.id)}`);
+    checkFormat(row, this.id);
     const continues = row.key === this.key && this.state.head >= row.base - 1;
     let state = continues ? this.state : { ...emptySession, head: row.base - 1 };
     const recent = continues ? [...this.recent] : [];
@@ -78,6 +77,10 @@ export class SessionLog {
 
 function remember(recent: Entry[], entry: Entry): void {
   if (recent.push(entry) > RECENT_ENTRIES) recent.shift();
+}
+
+export function checkFormat({ format }: SessionRow, id: string): void {
+  if (format > LOG_FORMAT) throw new Refusal('newer_format', `A newer server wrote the session ${quote(id)}`);
 }
 
 export const sessionNotFound = (id: string): Refusal =>

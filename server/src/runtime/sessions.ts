@@ -1,12 +1,21 @@
-import { create } from '@bufbuild/protobuf';
+import { create, toBinary } from '@bufbuild/protobuf';
 import { timestampFromDate } from '@bufbuild/protobuf/wkt';
-import { type AgentSettings, type CreateSessionRequest, type Session, SessionSchema } from '#proto';
+import {
+  type AgentSettings,
+  type CreateSessionRequest,
+  type ListSessionsRequest,
+  type ListSessionsResponse,
+  ListSessionsResponseSchema,
+  type Session,
+  SessionSchema,
+} from '#proto';
 import { runIdOf } from '../loop/ids.js';
 import { pinAgent } from '../loop/inputs.js';
-import { type SessionSummary, summarizeSession } from '../store/sessions.js';
+import { findSessions, type SessionSummary, summarizeSession } from '../store/sessions.js';
 import type { Driver } from './driver.js';
 import type { Drivers } from './drivers.js';
-import type { Caller } from './node.js';
+import type { Caller, Node } from './node.js';
+import { checkPageToken, pageSizeOf, withinBytes } from './paging.js';
 import { resolvePin } from './pin.js';
 import { checkIdLength, checkMetadata, checkSessionId, newSessionId } from './session-ids.js';
 import { sessionNotFound } from './session-log.js';
@@ -32,6 +41,21 @@ export async function getSession(drivers: Drivers, { tenant }: Caller, id: strin
     await driver.sync();
     return describeSession(driver);
   });
+}
+
+export async function listSessions(
+  { database, limits }: Node,
+  { tenant }: Caller,
+  { metadata, pageSize, pageToken }: ListSessionsRequest,
+): Promise<ListSessionsResponse> {
+  checkMetadata(limits, metadata);
+  const limit = pageSizeOf(pageSize);
+  const before = checkPageToken(pageToken, /^\d{1,18}$/);
+  const rows = await findSessions(database, { tenant, metadata, before, limit: limit + 1 });
+  const page = rows.slice(0, limit).map((row) => sessionOf(row));
+  const sessions = withinBytes(page, (session) => toBinary(SessionSchema, session).length);
+  const nextPageToken = sessions.length < rows.length ? rows[sessions.length - 1]?.position : '';
+  return create(ListSessionsResponseSchema, { sessions, nextPageToken });
 }
 
 export async function describeSession({ log, node }: Driver): Promise<Session> {

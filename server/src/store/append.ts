@@ -99,6 +99,16 @@ export async function appendWithin(transaction: Queryable, append: Append): Prom
   return passed;
 }
 
+/** Commits consecutive entries of one session, all or none. */
+export function appendAll(database: Database, [first, ...rest]: readonly Append[]): Promise<boolean> {
+  return database.transaction(async (transaction) => {
+    // The first takes the row's lock, so the guards of the others cannot fail.
+    if (!first || !(await appendWithin(transaction, first))) return false;
+    await execute(transaction, rest.map(encode));
+    return true;
+  });
+}
+
 const encode = (append: Append): Encoded => ({ append, body: toBinary(EntrySchema, append.entry) });
 
 async function execute(database: Queryable, batch: readonly Encoded[]): Promise<boolean[]> {
@@ -152,6 +162,7 @@ async function execute(database: Queryable, batch: readonly Encoded[]): Promise<
 const unlessEmpty = <T>(items: readonly T[]): readonly T[] | undefined => (items.length > 0 ? items : undefined);
 
 function inLockOrder({ append: a }: Encoded, { append: b }: Encoded): number {
+  if (a.id === b.id && a.tenant === b.tenant) return a.head - b.head;
   if (a.id === b.id) return a.tenant < b.tenant ? -1 : 1;
   return a.id < b.id ? -1 : 1;
 }

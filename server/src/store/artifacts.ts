@@ -3,6 +3,7 @@ import { create } from '@bufbuild/protobuf';
 import { type ArtifactRef, ArtifactRefSchema } from '#proto';
 import { quote, Refusal } from '../errors.js';
 import type { Queryable } from './database.js';
+import { lineage } from './entries.js';
 
 /** A session, as of an entry. */
 export interface ArtifactUser {
@@ -25,13 +26,17 @@ export async function putArtifact(
 ): Promise<ArtifactRef> {
   const ref = refOf(data, mediaType);
   await database.query(
-    `with put as (
-       insert into fenceline.artifacts as a (tenant, sha256, data) values ($1, $2, $3)
+    `with used as (select key from fenceline.sessions where key = $4 for key share), put as (
+       insert into fenceline.artifacts as a (tenant, sha256, data, put_at)
+       select $1::text, $2::text, $3::bytea, now() where $4::uuid is null
+       union all
+       select $1::text, $2::text, $3::bytea, null from used
        on conflict on constraint artifacts_pkey do update
-       set put_at = now(), data = case when a.data = excluded.data then a.data else excluded.data end
+       set put_at = coalesce(excluded.put_at, a.put_at),
+         data = case when a.data = excluded.data then a.data else excluded.data end
      )
      insert into fenceline.artifact_uses (session, seq, tenant, sha256)
-     select key, $5, $1, $2 from fenceline.sessions where key = $4 for key share
+     select key, $5, $1, $2 from used
      on conflict do nothing`,
     [tenant, ref.sha256, data, user?.key ?? null, user?.seq ?? 0],
   );
@@ -77,7 +82,10 @@ export async function requireArtifacts(
 
 const usedBy = (sessionKey: string): string =>
   `(${sessionKey}::uuid is null or exists (
-     select from fenceline.artifact_uses u where u.session = ${sessionKey} and u.sha256 = a.sha256))`;
+     with recursive ${lineage(sessionKey)}
+     select from lineage l, lateral (
+       select from fenceline.artifact_uses where session = l.key and sha256 = a.sha256 and seq <= l.last offset 0
+     ) u))`;
 
 const notFound = ({ sha256 }: ArtifactRef): Refusal =>
   new Refusal('artifact_not_found', `There is no artifact ${quote(sha256)} of that size`);

@@ -1,0 +1,69 @@
+import { create } from '@bufbuild/protobuf';
+import { v7 as timeOrderedUuid } from 'uuid';
+import { EntrySchema } from '#log';
+import type { ForkSessionRequest, Session } from '#proto';
+import { quote, Refusal } from '../errors.js';
+import { Draft } from '../loop/draft.js';
+import { foldEntry } from '../loop/fold.js';
+import { record, refsOf } from '../loop/records.js';
+import { emptySession, type SessionState } from '../loop/state.js';
+import type { Append } from '../store/append.js';
+import type { Queryable } from '../store/database.js';
+import { findSession, findTurnEnd, readEntries, scanEntries } from '../store/entries.js';
+import { insertFork, summarizeSession } from '../store/sessions.js';
+import type { Drivers } from './drivers.js';
+import type { Caller } from './node.js';
+import { checkIdLength, checkMetadata, newSessionId, requireSession } from './session-ids.js';
+import { sessionNotFound } from './session-log.js';
+import { getSession, sessionOf } from './sessions.js';
+
+export async function forkSession(drivers: Drivers, caller: Caller, request: ForkSessionRequest): Promise<Session> {
+  const { database, limits } = drivers.node;
+  const { tenant } = caller;
+  const { requestId, sessionId, turn } = request;
+  checkIdLength(requestId, 'request_id');
+  const id = newSessionId(tenant, `fork ${sessionId}`, requestId);
+  if (await findSession(database, tenant, id)) return getSession(drivers, caller, id);
+
+  const source = await requireSession(database, tenant, sessionId);
+  const metadata = { ...(await summarizeSession(database, source.key))?.metadata, ...request.metadata };
+  checkMetadata(limits, metadata);
+  const end = await findTurnEnd(database, source, turn || source.turns);
+  if (!end || (turn && end.turn !== turn)) {
+    const which = turn ? `no finished turn ${turn}` : 'no finished turn';
+    throw new Refusal('turn_not_finished', `The session ${quote(sessionId)} has ${which} to fork from`);
+  }
+  const shared = await stateAfter(database, source.key, end.seq);
+  if (!shared) throw sessionNotFound(sessionId);
+
+  const draft = new Draft(id, shared, Date.now());
+  draft.add([record(end.turn, { case: 'forked', value: {} })]);
+  const key = timeOrderedUuid();
+  await insertFork(database, source.key, { ...idleAppend({ key, tenant, id }, shared, draft), metadata });
+  const fork = await summarizeSession(database, key);
+  if (fork) return sessionOf(fork, shared.pin?.settings);
+  // A retry of this request got there first, or the source was deleted.
+  if (await findSession(database, tenant, id)) return getSession(drivers, caller, id);
+  throw sessionNotFound(sessionId);
+}
+
+/** The append of a draft that leaves a session without a run, and so needs no driver. */
+export function idleAppend(
+  { key, tenant, id }: Pick<Append, 'key' | 'tenant' | 'id'>,
+  { head, epoch }: SessionState,
+  { state, records, atMs, endsTurn }: Draft,
+): Append {
+  const entry = create(EntrySchema, { writeId: Math.random(), atMs, epoch, base: state.base, records });
+  const artifacts = records.flatMap(refsOf).map(({ sha256 }) => sha256);
+  const row = { agent: state.pin?.agent ?? '', turns: state.turns };
+  return { key, tenant, id, head, epoch, entry, ...row, endsTurn, runs: [], artifacts };
+}
+
+/** Folds from the checkpoint that was the latest then. Returns nothing if the session is deleted meanwhile. */
+async function stateAfter(database: Queryable, key: string, seq: number): Promise<SessionState | undefined> {
+  const [last] = await readEntries(database, key, { first: seq, last: seq });
+  const first = last?.entry.base ?? seq;
+  let state: SessionState = { ...emptySession, head: first - 1 };
+  for await (const { entry } of scanEntries(database, key, { first, last: seq })) state = foldEntry(state, entry);
+  return state.head === seq ? state : undefined;
+}
