@@ -1,5 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
+import { NoSkips } from './server/test/support/no-skips.js';
 
 const source = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
@@ -16,6 +17,7 @@ export default defineConfig({
   },
   test: {
     testTimeout: 60_000,
+    reporters: ['default', new NoSkips()],
     globalSetup: 'server/test/support/global-setup.ts',
     hookTimeout: 90_000,
     projects: [
