@@ -11,6 +11,7 @@ export default defineConfig({
   resolve: {
     alias: {
       '#client': source('client-ts/src/node.ts'),
+      '#client-internal': source('client-ts/src/internal.ts'),
       '#proto': source('client-ts/src/proto.ts'),
       '#log': source('client-ts/src/gen/fenceline/log/v1/log_pb.ts'),
     },

@@ -1,34 +1,28 @@
+import type { Transport } from '@connectrpc/connect';
 import { type Logger, pino } from 'pino';
 import { ConfigError } from '#client';
 import { Keyring } from './auth/keyring.js';
 import { newToken } from './auth/secrets.js';
+import { loadConfig, type Settings } from './config/config.js';
 import { messageOf } from './errors.js';
 import { homeOf } from './home.js';
-import { defaultLimits, type Limits } from './limits.js';
 import { type Address, type Listener, listen } from './net/listen.js';
 import { httpHandler } from './rpc/http.js';
+import { inProcessTransport } from './rpc/in-process.js';
 import { routes } from './rpc/routes.js';
 import { AdapterRegistry } from './runtime/adapter-registry.js';
-import { Catalog, type ModelSource } from './runtime/catalog.js';
+import { Catalog } from './runtime/catalog.js';
 import { Runtime } from './runtime/runtime.js';
 import { type Database, isUnavailable } from './store/database.js';
 import { migrate } from './store/migrate.js';
-import { defaultTiming, type Timing } from './timing.js';
-import type { HostAgent } from './tools/host-agent.js';
 
-export interface HostOptions {
+export interface HostOptions extends Settings {
   /** Defaults to `FENCELINE_DATABASE_URL`. Without one, the database is embedded in `home`. */
   readonly databaseUrl?: string;
   /** Defaults to `FENCELINE_HOME`, then to the user's data folder. */
   readonly home?: string;
   /** The first admin token. Defaults to `FENCELINE_TOKEN`, then to a random one. */
   readonly token?: string;
-  readonly models?: Readonly<Record<string, ModelSource>>;
-  readonly agents?: Readonly<Record<string, HostAgent>>;
-  readonly limits?: Partial<Limits>;
-  readonly timing?: Partial<Timing>;
-  /** Deletes a session once it has been idle for this many days. By default sessions are kept. */
-  readonly retentionDays?: number;
   /** Where remote adapters reach this node or any other. Defaults to the address that it listens on. */
   readonly publicUrl?: string;
   readonly logger?: Logger;
@@ -38,6 +32,10 @@ export interface HostOptions {
 
 export interface Host {
   readonly token: string;
+  /** Reaches this host with no port, as `token` unless a call brings its own. The first call starts the host. */
+  readonly transport: Transport;
+  /** Resumes runs and fires schedules, with no port. `listen` does this too. */
+  start(): Promise<void>;
   /** Serves on `127.0.0.1:7411` unless told otherwise, resumes runs, and resolves to the URL. */
   listen(address?: Partial<Address>): Promise<string>;
   /** Lets model calls and host tools finish, hands runs to the other nodes, and releases everything. */
@@ -50,16 +48,17 @@ export { newToken };
 
 /** Opens and migrates the database, and builds one node on it. */
 export async function createHost(options: HostOptions = {}): Promise<Host> {
-  const { env = process.env, models = {}, agents = {}, publicUrl = '' } = options;
+  const { env = process.env, publicUrl = '' } = options;
+  const { models, agents, limits, timing, retentionDays } = await loadConfig(options, env);
   const token = options.token || env.FENCELINE_TOKEN || newToken();
   const database = await openDatabase(options, env);
   const registry = new AdapterRegistry(database, env.FENCELINE_SECRET || token);
   const runtime = new Runtime({
-    catalog: new Catalog({ models, agents: new Map(Object.entries(agents)), registry, env }),
-    limits: { ...defaultLimits, ...options.limits },
-    timing: { ...defaultTiming, ...options.timing },
+    catalog: new Catalog({ models, agents, registry, env }),
+    limits,
+    timing,
     logger: options.logger ?? pino(pino.destination(2)),
-    retentionDays: options.retentionDays,
+    retentionDays,
     publicUrl,
     database,
   });
@@ -75,12 +74,16 @@ export async function createHost(options: HostOptions = {}): Promise<Host> {
     await runtime.node.database.close();
   }
 
+  const start = (): Promise<void> => runtime.start();
+
   return {
     token,
+    transport: inProcessTransport(services, { token, readMaxBytes: limits.requestBytes, start }),
+    start,
     async listen({ port = DEFAULT_ADDRESS.port, host = DEFAULT_ADDRESS.host } = {}) {
       listener = await listen(httpHandler(runtime, services), { port, host });
       runtime.node.publicUrl ||= reachable(listener.url);
-      await runtime.start();
+      await start();
       return reachable(listener.url);
     },
     close() {

@@ -1,3 +1,5 @@
+export type { AgentConfig } from './config/agents.js';
+export type { McpServerConfig, ModelConfig, ScheduleConfig } from './config/schema.js';
 export { createHost, type Host, type HostOptions } from './host.js';
 export type { Limits } from './limits.js';
 export * from './models/ai-sdk/index.js';

@@ -75,7 +75,7 @@ export class Execution {
   }
 }
 
-function report(returned: unknown): Report {
+export function report(returned: unknown): Report {
   const { output, attachments } = returned instanceof AttachedOutput ? returned : { output: returned, attachments: [] };
   try {
     const value = JSON.stringify(output) ?? 'null';

@@ -1,13 +1,16 @@
 #!/usr/bin/env node
-import { Argument, Command, InvalidArgumentError, Option } from 'commander';
-import { messageOf } from '../errors.js';
+import { createRequire } from 'node:module';
+import { Argument, Command, Option } from 'commander';
+import { packagePath } from '../package-path.js';
+import { addClientCommands } from './client-commands.js';
+import { exitCodes, UsageError } from './exit-codes.js';
+import { wholeNumber } from './options.js';
+import { note } from './terminal.js';
 
-function wholeNumber(text: string): number {
-  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');
-  return Number(text);
-}
-
-const program = new Command('fenceline').description('A server that runs LLM agent loops durably.');
+const program = new Command('fenceline')
+  .description('A server that runs LLM agent loops durably.')
+  .version(createRequire(import.meta.url)(packagePath('package.json')).version)
+  .exitOverride(({ exitCode }) => process.exit(exitCode && exitCodes.usage));
 
 // Each command loads its code only when chosen, so that a client command starts quickly.
 program
@@ -15,6 +18,7 @@ program
   .description('run a server')
   .option('--port <port>', 'the port to listen on; 0 picks a free one', wholeNumber, 7411)
   .option('--host <host>', 'the address to listen on', '127.0.0.1')
+  .option('--config <file>', 'models, agents, MCP servers, schedules and limits, in YAML or JSON')
   .option('--public-url <url>', 'where remote adapters reach this server')
   .option('--lease-ms <ms>', 'how long a silent node keeps its runs (default: 5000)', wholeNumber)
   .action(async (options) => (await import('./serve.js')).serve(options));
@@ -33,7 +37,24 @@ program
   )
   .action(async (provider, options) => (await import('./adapter.js')).adapter(provider, options));
 
-await program.parseAsync().catch((error) => {
-  console.error(`fenceline: ${messageOf(error)}`);
-  process.exit(1);
+const config = program.command('config').description('work with config files');
+config
+  .command('check <file>')
+  .description('check a file as serve would, without a database')
+  .action(async (file) => (await import('./config.js')).checkConfig(file));
+config
+  .command('schema')
+  .description('print the JSON Schema of the file')
+  .action(async () => (await import('./config.js')).printSchema());
+
+addClientCommands(program);
+
+// The reader has gone, as in `fenceline runs list | head`.
+process.stdout.on('error', ({ code }) => process.exit(code === 'EPIPE' ? exitCodes.brokenPipe : exitCodes.failure));
+
+await program.parseAsync().catch(async (error) => {
+  note(`fenceline: ${(await import('./failure.js')).describeFailure(error)}`, 'red');
+  process.exitCode = error instanceof UsageError ? exitCodes.usage : exitCodes.failure;
+  // Once a slow reader has everything.
+  process.stdout.write('', () => process.exit());
 });

@@ -4,15 +4,16 @@ import { createHost, newToken } from '../host.js';
 export interface ServeOptions {
   readonly port: number;
   readonly host: string;
+  readonly config?: string;
   readonly publicUrl?: string;
   readonly leaseMs?: number;
 }
 
-export async function serve({ port, host: address, publicUrl, leaseMs }: ServeOptions): Promise<void> {
+export async function serve({ port, host: address, config, publicUrl, leaseMs }: ServeOptions): Promise<void> {
   const { env } = process;
   const home = homeOf(env);
   const generated = env.FENCELINE_TOKEN ? undefined : ((await readSavedToken(home)) ?? newToken());
-  const host = await createHost({ token: generated, publicUrl, timing: leaseMs ? { leaseMs } : {} });
+  const host = await createHost({ token: generated, config, publicUrl, timing: leaseMs ? { leaseMs } : {} });
   for (const signal of ['SIGINT', 'SIGTERM']) {
     // `once`, so that a second signal ends the process at once.
     process.once(signal, () => void host.close().finally(() => process.exit(0)));

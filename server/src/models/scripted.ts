@@ -20,7 +20,7 @@ const count = z
   .max(2 ** 31 - 1);
 const reasons = Object.keys(RejectionReason).filter((name) => /^[A-Z]/.test(name) && name !== 'UNSPECIFIED');
 
-const stepSchema = z.strictObject({
+export const stepSchema = z.strictObject({
   thinking: z.string().optional(),
   text: z.string().optional(),
   toolCalls: z

@@ -5,6 +5,15 @@ import type { Model } from '../models/model.js';
 import type { HostAgent } from '../tools/host-agent.js';
 import { ADAPTER_NAME, type AdapterRegistry } from './adapter-registry.js';
 import { ModelCache } from './model-cache.js';
+import {
+  buildProviderModel,
+  isEnabled,
+  type ProviderModel,
+  type ProviderName,
+  providerNames,
+  providers,
+  splitModelName,
+} from './providers.js';
 
 /** A model, or a way to get it that is tried again until it works. */
 export type ModelSource = Model | (() => Promise<Model>);
@@ -15,29 +24,6 @@ export interface CatalogOptions {
   readonly registry: AdapterRegistry;
   readonly env: NodeJS.ProcessEnv;
 }
-
-/** The SDKs are large, so each loads on first use. */
-const providers = {
-  anthropic: {
-    prefix: 'claude-',
-    defaultModel: 'claude-sonnet-4-6',
-    keyVariable: 'ANTHROPIC_API_KEY',
-    urlVariable: 'ANTHROPIC_BASE_URL',
-    load: async () => (await import('../models/anthropic/index.js')).anthropic,
-  },
-  openai: {
-    prefix: 'gpt-',
-    defaultModel: 'gpt-6-sol',
-    keyVariable: 'OPENAI_API_KEY',
-    urlVariable: 'OPENAI_BASE_URL',
-    load: async () => (await import('../models/openai/index.js')).openai,
-  },
-};
-
-type ProviderName = keyof typeof providers;
-const providerNames = Object.keys(providers) as ProviderName[];
-
-const MODEL_NAME = /^[!-~]{1,200}$/;
 
 const tenantKey = (tenant: string, name: string): string => `${tenant}\0${name}`;
 
@@ -70,9 +56,7 @@ export class Catalog {
 
   /** The providers that the server's environment enables. */
   get providers(): ProviderName[] {
-    // OpenAI-compatible servers often need no key.
-    const keyless = (name: ProviderName): boolean => name === 'openai' && Boolean(this.env.OPENAI_BASE_URL);
-    return providerNames.filter((name) => this.env[providers[name].keyVariable] || keyless(name));
+    return providerNames.filter((name) => isEnabled(name, this.env));
   }
 
   get defaultModel(): string {
@@ -101,9 +85,8 @@ export class Catalog {
         `provider.api_key is for ${quote(callerKey.name)}, which does not serve ${quote(name)}`,
       );
     }
-    if (target && callerKey) return this.build(target.provider, target.model, callerKey.apiKey).catch(refuse);
-    const load = (): Promise<Model> =>
-      target ? this.build(target.provider, target.model) : this.resolve(tenant, name);
+    if (target && callerKey) return buildProviderModel(target, this.env, callerKey.apiKey).catch(refuse);
+    const load = (): Promise<Model> => (target ? buildProviderModel(target, this.env) : this.resolve(tenant, name));
     return this.built.get(target || this.named.has(name) ? name : tenantKey(tenant, name), load).catch(refuse);
   }
 
@@ -134,21 +117,7 @@ export class Catalog {
     );
   }
 
-  private async build(provider: ProviderName, model: string, callerKey?: string): Promise<Model> {
-    const { keyVariable, urlVariable, load } = providers[provider];
-    if (!callerKey && !this.providers.includes(provider)) {
-      const advice = `Set ${keyVariable} for the server, or pass provider.apiKey`;
-      throw new Refusal('provider_key_missing', `The model ${quote(model)} needs a key. ${advice}`);
-    }
-    return (await load())({ model, apiKey: callerKey ?? this.env[keyVariable], baseUrl: this.env[urlVariable] });
-  }
-
-  private split(name: string): { provider: ProviderName; model: string } | undefined {
-    if (this.named.has(name) || !MODEL_NAME.test(name)) return undefined;
-    for (const provider of providerNames) {
-      const model = name.startsWith(`${provider}/`) ? name.slice(provider.length + 1) : undefined;
-      if (model || name.startsWith(providers[provider].prefix)) return { provider, model: model ?? name };
-    }
-    return undefined;
+  private split(name: string): ProviderModel | undefined {
+    return this.named.has(name) ? undefined : splitModelName(name);
   }
 }

@@ -32,6 +32,7 @@ export async function runHostTool(
     tenant: log.tenant,
     sessionId: log.id,
     runId: runIdOf(log.id, turn),
+    callId: call.id,
     idempotencyKey: idempotencyKeyOf(log, call),
     signal,
     fence,

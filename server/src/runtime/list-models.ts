@@ -1,16 +1,14 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { ListModelsRequest, ListModelsResponseSchema } from '#proto';
 import type { Catalog } from './catalog.js';
-import { checkPageToken, pageSizeOf } from './paging.js';
-
-const PAGE_TOKEN = /^after:./s;
+import { nameAfter, pageSizeOf, tokenAfter } from './paging.js';
 
 export async function listModels(
   catalog: Catalog,
   tenant: string,
   { pageSize, pageToken }: ListModelsRequest,
 ): Promise<MessageInitShape<typeof ListModelsResponseSchema>> {
-  const after = checkPageToken(pageToken, PAGE_TOKEN)?.slice('after:'.length) ?? '';
+  const after = nameAfter(pageToken);
   const rest = (await catalog.modelNames(tenant)).filter((name) => name > after);
   const names = rest.slice(0, pageSizeOf(pageSize));
   const describe = async (name: string) => ({
@@ -21,6 +19,6 @@ export async function listModels(
     models: await Promise.all(names.map(describe)),
     providers: catalog.providers,
     defaultModel: catalog.defaultModel,
-    nextPageToken: rest.length > names.length ? `after:${names.at(-1)}` : '',
+    nextPageToken: rest.length > names.length ? tokenAfter(names.at(-1)) : '',
   };
 }

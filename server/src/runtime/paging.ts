@@ -15,6 +15,12 @@ export function checkPageToken(token: string, form: RegExp): string | undefined 
   return token || undefined;
 }
 
+/** For a list in order of name: the name that the page follows. */
+export const nameAfter = (token: string): string =>
+  checkPageToken(token, /^after:[!-~]+$/)?.slice('after:'.length) ?? '';
+
+export const tokenAfter = (name: string | undefined): string => `after:${name}`;
+
 /** The longest start of `items` that fits in a response, and at least one item. */
 export function withinBytes<T>(items: readonly T[], bytesOf: (item: T) => number): T[] {
   let bytes = 0;

@@ -15,6 +15,7 @@ export interface HostCall {
   readonly tenant: string;
   readonly sessionId: string;
   readonly runId: string;
+  readonly callId: string;
   readonly idempotencyKey: string;
   /** Fires on a timeout, an abort or a takeover. */
   readonly signal: AbortSignal;
