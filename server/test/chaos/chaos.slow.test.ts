@@ -1,0 +1,24 @@
+import { randomInt } from 'node:crypto';
+import { expect, test } from 'vitest';
+import { hasPostgres } from '../support/databases.js';
+import { groupBy } from './evidence.js';
+import { runChaos } from './harness.js';
+
+const long = process.env.CHAOS === 'long';
+const size = long ? { faults: 200, runs: 5000 } : { faults: 20, runs: 300 };
+const seed = Number(process.env.CHAOS_SEED ?? (long ? randomInt(1e9) : 1));
+
+test.skipIf(!hasPostgres && !long)(
+  `the promises hold through ${size.faults} faults and ${size.runs} runs (CHAOS_SEED=${seed})`,
+  { timeout: long ? 1_800_000 : 300_000 },
+  async () => {
+    const { violations, counts, struck } = await runChaos({ seed, ...size });
+    const faults = [...groupBy(struck, String)].map(([name, { length }]) => [name, length]);
+    console.log({ seed, faults: struck.length, ...Object.fromEntries(faults), ...counts });
+
+    expect(violations).toEqual([]);
+    expect(counts.runs).toBeGreaterThanOrEqual(size.runs);
+    // Faults that hit nothing would prove nothing.
+    expect(counts.takeovers).toBeGreaterThan(0);
+  },
+);

@@ -1,0 +1,32 @@
+import { describe, expect, test } from 'vitest';
+import { hasPostgres } from '../support/databases.js';
+import { brokenBuild, withoutDeduplication, withoutEpochGuard } from './broken-build.js';
+import { type Plan, runChaos } from './harness.js';
+
+async function rulesBrokenBy(plan: Pick<Plan, 'root' | 'kinds' | 'faults'>) {
+  const { violations } = await runChaos({ seed: 1, runs: 0, patienceMs: 5000, ...plan });
+  return [...new Set(violations.map(({ rule }) => rule))];
+}
+
+describe.skipIf(!hasPostgres)('the checker fails a build', () => {
+  test('without the epoch guard', async () => {
+    const root = brokenBuild(withoutEpochGuard);
+    const rules = await rulesBrokenBy({
+      root,
+      kinds: ['node cut off from Postgres', 'cut caller connections'],
+      faults: 10,
+    });
+    expect(rules).toContain('commit under a stale epoch');
+  });
+
+  test('without call deduplication', async () => {
+    const root = brokenBuild(withoutDeduplication);
+    const rules = await rulesBrokenBy({ root, kinds: ['cut caller connections'], faults: 10 });
+    expect(rules).toContain('side effect started twice');
+  });
+});
+
+test('a patch that no longer matches is an error', () => {
+  const patch = { folder: 'server/migrations', find: /no such text/g, replace: '' };
+  expect(() => brokenBuild([patch])).toThrow('update the patch');
+});

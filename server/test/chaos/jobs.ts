@@ -1,0 +1,72 @@
+import { MODEL } from '../cluster/rig/cluster.js';
+import type { ProviderReply, ProviderRequest } from '../support/provider.js';
+import { type Random, randomOf } from './random.js';
+
+export const NODES = 3;
+/** The same provider, behind `fenceline adapter` in a process of its own. */
+export const REMOTE_MODEL = 'outliving';
+
+/** One run, as a caller's process is told to make it. */
+export interface Job {
+  readonly id: string;
+  /** The id, then the tool to call in each step. */
+  readonly prompt: string;
+  readonly model: string;
+  readonly node: number;
+  /** Where its deferred decisions and its watcher go. */
+  readonly otherNode: number;
+  readonly exchange: boolean;
+  readonly watched: boolean;
+  readonly toolMs: number;
+  /** Counted in events. */
+  readonly abortAfter?: number;
+  sessionId?: string;
+  runId?: string;
+  finished?: boolean;
+}
+
+/** Most jobs go to their lane's `home`, or every lane would soon be waiting for the one node that is frozen. */
+export function newJob(id: string, random: Random, home: number, previous?: Job): Job {
+  const tools = Array.from({ length: random.between(0, 3) }, () => random.pick(['look', 'charge', 'charge', 'refund']));
+  const node = random.chance(0.9) ? home % NODES : random.between(0, NODES - 1);
+  return {
+    id,
+    prompt: [id, ...tools].join(' '),
+    sessionId: previous?.sessionId,
+    model: previous?.model ?? (random.chance(0.25) ? REMOTE_MODEL : MODEL),
+    node,
+    otherNode: (node + random.between(1, NODES - 1)) % NODES,
+    exchange: random.chance(0.8),
+    watched: random.chance(0.25),
+    toolMs: random.pick([0, 0, 20, 100, 300]),
+    abortAfter: random.chance(0.08) ? random.between(1, 12) : undefined,
+  };
+}
+
+/** One request, as the provider counted it. */
+export interface Served {
+  readonly job: string;
+  readonly step: number;
+  /** Every word names the request, so text from two attempts cannot pass for one. Empty if it was turned down. */
+  readonly text: string;
+}
+
+/** The provider's side: it follows the plan in the latest prompt, and adds each request to `served`. */
+export function providerScript(seed: number, served: Served[]) {
+  return ({ body: { messages } }: ProviderRequest): ProviderReply => {
+    const promptIn = (message) =>
+      JSON.stringify(message)
+        .match(/job-[^"]+/g)
+        ?.at(-1);
+    const at = messages.findLastIndex(promptIn);
+    const [job, ...tools] = promptIn(messages[at]).split(' ');
+    const step = messages.slice(at).filter(({ role }) => role === 'assistant').length + 1;
+    const random = randomOf(seed, 'request', served.length);
+    const words = Array.from({ length: random.between(2, 5) }, (_, index) => `r${served.length}w${index} `);
+    const overloaded = random.chance(0.02);
+    served.push({ job, step, text: overloaded ? '' : words.join('').trim() });
+    if (overloaded) return { error: 'overloaded', retryAfterMs: random.pick([50, 2100]) };
+    const toolCalls = tools.slice(step - 1, step).map((tool) => ({ tool }));
+    return { text: words.join('').trim(), toolCalls, deltaDelayMs: random.pick([0, 10, 40]) };
+  };
+}

@@ -1,0 +1,85 @@
+import { onTestFinished } from 'vitest';
+import { connect } from '#client';
+import { freshDatabase, hasPostgres, scratchFolder } from '../../support/databases.js';
+import { startServer, type TestServer } from '../../support/process.js';
+import { type Script, startProvider } from '../../support/provider.js';
+import { startBalancer } from './balancer.js';
+import { DatabaseLink } from './database-link.js';
+import { pgbouncerBin, startPgBouncer } from './pgbouncer.js';
+
+export const MODEL = 'claude-sonnet-4-6';
+export const TOKEN = 'cluster-token-0123456789';
+/** For tests in which nothing may be taken over, however starved the machine is. */
+export const LONG_LEASE_MS = 60_000;
+
+/** For `describe.for(routes)`. CI installs PgBouncer, so there a missing one fails. */
+export const routes = [
+  { route: 'direct', missing: !hasPostgres },
+  { route: 'pgbouncer', missing: !hasPostgres || !(pgbouncerBin || process.env.CI) },
+] as const;
+
+export interface ClusterOptions {
+  readonly size?: number;
+  /** Unset for the product's default. */
+  readonly leaseMs?: number;
+  readonly route?: 'direct' | 'pgbouncer';
+  /** Behind PgBouncer, `false` leaves the nodes without notifications. */
+  readonly listens?: boolean;
+  /** Defaults to a new database on the shared Postgres. */
+  readonly databaseUrl?: string;
+  readonly script?: Script;
+  /** Another build of the CLI. */
+  readonly main?: string;
+}
+
+/** `fenceline serve` processes on one database and one provider, started together, until the test ends. */
+export async function startCluster({ size = 2, leaseMs, route, listens = true, ...options }: ClusterOptions) {
+  const databaseUrl = options.databaseUrl ?? (await freshDatabase('postgres')).FENCELINE_DATABASE_URL;
+  const pooledUrl = route === 'pgbouncer' ? await startPgBouncer(databaseUrl) : undefined;
+  const provider = await startProvider(options.script);
+  onTestFinished(provider.close);
+  const running = new Set<string>();
+
+  async function addNode() {
+    const link = new DatabaseLink();
+    const env = {
+      ...provider.env,
+      FENCELINE_HOME: scratchFolder(),
+      FENCELINE_TOKEN: TOKEN,
+      FENCELINE_DATABASE_URL: await link.to(pooledUrl ?? databaseUrl),
+      ...(pooledUrl && listens && { FENCELINE_DATABASE_LISTEN_URL: await link.to(databaseUrl) }),
+    };
+    const boots: TestServer[] = [];
+    const server = () => boots[boots.length - 1];
+    const balancer = await startBalancer(() => [...new Set([server().url, ...running])]);
+    const node = {
+      link,
+      balancer,
+      server,
+      /** Reaches this node while it is ready, and otherwise another. */
+      connection: { url: balancer.url, token: TOKEN },
+      /** The generated clients, for this very process. */
+      clients: () => connect(server().connection),
+      /** Everything that its processes have logged. */
+      output: () => boots.map((boot) => boot.output()).join(''),
+      signal: (signal: NodeJS.Signals) => void server().child.kill(signal),
+      async start() {
+        boots.push(await startServer({ env, main: options.main, args: leaseMs ? ['--lease-ms', `${leaseMs}`] : [] }));
+        running.add(server().url);
+      },
+      async stop(signal: NodeJS.Signals = 'SIGKILL') {
+        running.delete(server().url);
+        await server().stop(signal);
+      },
+    };
+    onTestFinished(() => server()?.stop());
+    await node.start();
+    return node;
+  }
+
+  const nodes = await Promise.all(Array.from({ length: size }, addNode));
+  return { nodes, addNode, provider, databaseUrl };
+}
+
+export type Cluster = Awaited<ReturnType<typeof startCluster>>;
+export type ClusterNode = Cluster['nodes'][number];
