@@ -42,15 +42,21 @@ export class Agent<Output = unknown> {
   readonly #connection: Connection;
   readonly #tools: ReadonlyMap<string, Tool>;
   readonly #runs = new Set<Run<Output>>();
+  readonly #afterTurn: RunPlan<Output>['afterTurn'];
   #settings: wire.AgentSettings | undefined;
 
-  /** `connection` is how a session shares its own. */
-  constructor(options: AgentOptions<Output> = {}, connection = new Connection(options)) {
+  /** `connection` and `afterTurn` are how a session shares its connection and keeps its snapshot. */
+  constructor(
+    options: AgentOptions<Output> = {},
+    connection = new Connection(options),
+    afterTurn?: () => Promise<void>,
+  ) {
     text('agent', options.agent);
     text('provider.name', options.provider?.name);
     text('provider.apiKey', options.provider?.apiKey);
     this.#options = options;
     this.#connection = connection;
+    this.#afterTurn = afterTurn;
     this.#tools = new Map(options.tools?.map((tool) => [tool.name, tool]));
   }
 
@@ -123,7 +129,13 @@ export class Agent<Output = unknown> {
       this.#runs.delete(run);
       if (unfinishedRunId) plan.executor?.park(unfinishedRunId);
     };
-    const run: Run<Output> = new Run({ ...plan, connection: this.#connection, output: this.#options.output, onClose });
+    const run: Run<Output> = new Run({
+      ...plan,
+      connection: this.#connection,
+      output: this.#options.output,
+      afterTurn: this.#afterTurn,
+      onClose,
+    });
     this.#runs.add(run);
     return run;
   }

@@ -1,15 +1,16 @@
 import { Agent, type AgentOptions, type AttachOptions, checkMetadata, type RunOptions } from './agent.js';
 import type { Prompt } from './attachments.js';
 import { Connection } from './connection/connection.js';
+import type { Checkpoint } from './connection/platform.js';
 import { listMessages, type SessionMessage } from './messages.js';
 import type { Decision } from './permission.js';
 import { randomId } from './random-id.js';
 import type { RunResult } from './run/result.js';
 import type { RunStream } from './run/run-stream.js';
-import { decodeSession, type SessionInfo } from './sessions.js';
+import { type CheckpointOptions, checkpointsOf, decodeSession, type SessionInfo } from './sessions.js';
 import { count, encodeSettings } from './settings.js';
 
-export interface SessionOptions<Output = unknown> extends AgentOptions<Output> {
+export interface SessionOptions<Output = unknown> extends AgentOptions<Output>, CheckpointOptions {
   /** Labels to find a new session by. */
   readonly metadata?: Readonly<Record<string, string>>;
   /** The default for this session's turns. */
@@ -23,6 +24,7 @@ export class Session<Output = unknown> {
   readonly #options: SessionOptions<Output>;
   readonly #connection: Connection;
   readonly #agent: Agent<Output>;
+  readonly #checkpoint: Checkpoint | undefined;
 
   private constructor(
     readonly id: string,
@@ -31,7 +33,9 @@ export class Session<Output = unknown> {
   ) {
     this.#options = options;
     this.#connection = connection;
-    this.#agent = new Agent(options, connection);
+    const checkpoint = checkpointsOf(options)?.of(id, connection, options);
+    this.#checkpoint = checkpoint;
+    this.#agent = new Agent(options, connection, checkpoint && (() => checkpoint.save()));
   }
 
   /** Makes an empty session. Bad settings are refused here, before any turn. */
@@ -40,14 +44,18 @@ export class Session<Output = unknown> {
     const metadata = checkMetadata(options.metadata);
     const request = { requestId: randomId(), settings: encodeSettings(options), agent, provider, metadata };
     const connection = new Connection(options);
+    await checkpointsOf(options)?.prepare();
     const { session } = await connection.call(({ sessions }, call) => sessions.createSession(request, call));
-    return new Session(decodeSession(session).id, options, connection);
+    return new Session(decodeSession(session).id, options, connection).#saved();
   }
 
-  /** Settings that are left out keep their values. Pass tools, handlers and `provider` again: none is stored. */
+  /**
+   * Settings that are left out keep their values. Pass tools, handlers and `provider` again: none is stored.
+   * With `checkpointDir`, the server gets from the snapshot whatever it lacks of the session.
+   */
   static async resume<Output = unknown>(id: string, options: SessionOptions<Output> = {}): Promise<Session<Output>> {
     const session = new Session(id, options, new Connection(options));
-    await session.info();
+    await (session.#checkpoint?.resume() ?? session.info());
     return session;
   }
 
@@ -93,12 +101,18 @@ export class Session<Output = unknown> {
       metadata: checkMetadata(metadata),
     };
     const { session } = await this.#connection.call(({ sessions }, call) => sessions.forkSession(request, call));
-    return new Session(decodeSession(session).id, this.#options, this.#connection);
+    return new Session(decodeSession(session).id, this.#options, this.#connection).#saved();
   }
 
-  /** Removes the session and its content for good. Its forks stay whole. */
+  /** Removes the session, its content and its snapshot for good. Its forks stay whole. */
   async delete(): Promise<void> {
     await this.#connection.call(({ sessions }, call) => sessions.deleteSession({ sessionId: this.id }, call));
+    await this.#checkpoint?.remove();
+  }
+
+  async #saved(): Promise<this> {
+    await this.#checkpoint?.save();
+    return this;
   }
 }
 

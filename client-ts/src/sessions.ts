@@ -1,7 +1,9 @@
 import { timestampDate } from '@bufbuild/protobuf/wkt';
 import { checkMetadata } from './agent.js';
 import { Connection, type ConnectionOptions } from './connection/connection.js';
+import { type Checkpoints, platform } from './connection/platform.js';
 import type * as wire from './gen/fenceline/v1/session_pb.js';
+import { invalid } from './settings.js';
 
 export interface SessionInfo {
   id: string;
@@ -13,6 +15,11 @@ export interface SessionInfo {
   activeRunId?: string;
   createdAt?: Date;
   updatedAt?: Date;
+}
+
+export interface CheckpointOptions {
+  /** On Node, the folder in which a snapshot of the session is kept up to date, as `<id>.jsonl`. */
+  readonly checkpointDir?: string;
 }
 
 export interface ListOptions extends ConnectionOptions {
@@ -33,8 +40,21 @@ export async function* listSessions(options: ListOptions = {}): AsyncGenerator<S
 }
 
 /** Removes a session and its content for good. A missing session is not an error. */
-export async function deleteSession(sessionId: string, options: ConnectionOptions = {}): Promise<void> {
-  await new Connection(options).call(({ sessions }, call) => sessions.deleteSession({ sessionId }, call));
+export async function deleteSession(
+  sessionId: string,
+  options: ConnectionOptions & CheckpointOptions = {},
+): Promise<void> {
+  const connection = new Connection(options);
+  const checkpoint = checkpointsOf(options)?.of(sessionId, connection, options);
+  await connection.call(({ sessions }, call) => sessions.deleteSession({ sessionId }, call));
+  await checkpoint?.remove();
+}
+
+export function checkpointsOf({ checkpointDir }: CheckpointOptions): Checkpoints | undefined {
+  if (checkpointDir === undefined) return undefined;
+  if (!platform.checkpoints) throw invalid('checkpointDir', 'left out in a browser, which has no files');
+  if (typeof checkpointDir !== 'string' || !checkpointDir) throw invalid('checkpointDir', 'the path of a folder');
+  return platform.checkpoints(checkpointDir);
 }
 
 export function decodeSession(session: wire.Session | undefined): SessionInfo {

@@ -26,6 +26,8 @@ export interface RunPlan<Output> {
   readonly signal?: AbortSignal;
   /** Left out when nobody can read events. */
   readonly events?: EventQueue;
+  /** Once the run has ended; its result and the end of its events wait for this. */
+  readonly afterTurn?: () => Promise<void>;
   /** Called once. With `unfinishedRunId`, the run goes on without this caller. */
   onClose(unfinishedRunId?: string): void;
 }
@@ -89,7 +91,8 @@ export class Run<Output> implements FrameListener {
     const error = thrown instanceof Error ? thrown : new Error(String(thrown));
     if (error instanceof FencelineError && this.#run) Object.assign(error, { runId: error.runId ?? this.#run.runId });
     if (error instanceof FencelineError && error.code === 'run_not_found') this.plan.executor?.settleAll(error.message);
-    this.#close(this.#run?.runId, error);
+    this.#close(this.#run?.runId);
+    this.plan.events?.end(error);
     this.#accepted.reject(error);
     this.#result.reject(error);
   };
@@ -131,13 +134,13 @@ export class Run<Output> implements FrameListener {
         this.plan.executor?.settle(event.id, event.error.message);
         break;
       case 'done':
-        this.#close();
-        this.#result.resolve(this.#sumUp(event.stopReason, event.usage));
+        this.#result.resolve(this.#finish().then(() => this.#sumUp(event.stopReason, event.usage)));
         break;
       case 'error': {
         const { code, message, usage, partialText } = event.error;
-        this.#close();
-        this.#result.reject(new FencelineError(code, message, { runId: this.#run?.runId, usage, partialText }));
+        const error = new FencelineError(code, message, { runId: this.#run?.runId, usage, partialText });
+        const reject = (): void => this.#result.reject(error);
+        this.#finish().then(reject, reject);
       }
     }
   }
@@ -167,11 +170,22 @@ export class Run<Output> implements FrameListener {
     return messages.map(({ role, text, parts }) => ({ role, text, parts }));
   }
 
-  #close(unfinishedRunId?: string, error?: Error): void {
+  async #finish(): Promise<void> {
+    const { afterTurn, events } = this.plan;
+    this.#close();
+    if (afterTurn && this.#run) {
+      await afterTurn().catch((error) => {
+        events?.end(error);
+        throw error;
+      });
+    }
+    events?.end();
+  }
+
+  #close(unfinishedRunId?: string): void {
     this.#closed = true;
     this.#follower.close();
     this.plan.signal?.removeEventListener('abort', this.abort);
-    this.plan.events?.end(error);
     this.plan.onClose(unfinishedRunId);
   }
 }
