@@ -1,6 +1,6 @@
 // The client as programs use it: built, packed, type-checked, and in a process of its own.
 import { execFile } from 'node:child_process';
-import { cp, mkdir, symlink, writeFile } from 'node:fs/promises';
+import { cp, mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
@@ -55,6 +55,16 @@ test.each([
 ])('the example %s', async (name, printed) => {
   await cp(join(root, 'examples/typescript', `${name}.ts`), join(project, `${name}.ts`));
   expect(await compileAndRun(name)).toBe(printed);
+});
+
+test('the blocks of docs/client.md', async () => {
+  const page = await readFile(join(root, 'docs/client.md'), 'utf8');
+  const blocks = [...page.matchAll(/```ts\n(.*?)```/gs)].map(([, code]) => code);
+  const checks = `
+    const typed: string | undefined = output?.item;
+    console.log(text, '|', shown, '|', typed, '|', history.length, '|', models.length > 0);`;
+  await writeFile(join(project, 'page.ts'), blocks.join('\n') + checks);
+  expect(await compileAndRun('page')).toContain('Any lamps left? | And chairs? | lamp | 2 | true');
 });
 
 describe.each([true, false])('with exchange: %s', (exchange) => {

@@ -3,12 +3,19 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
-import { createSession, fileAttachment, Session, tool } from '#client';
-import { add, call, gate, onBothPaths, png, scripted, until } from './harness.js';
+import { createSession, deleteSession, fileAttachment, listSessions, Session, tool } from '#client';
+import { add, call, gate, onBothPaths, outcomes, png, scripted, until } from './harness.js';
 
 const texts = (messages) => messages.map(({ text }) => text);
 
-onBothPaths({}, ({ agent, server, options }) => {
+const clerk = {
+  ...scripted([call('stamp')]),
+  tools: [tool({ name: 'stamp', handler: () => 'stamped' })],
+  permission: 'ask',
+  approver: 'The caller',
+};
+
+onBothPaths({ agents: { clerk } }, ({ agent, server, options }) => {
   const session = (script = [], more = {}) => createSession({ ...options(), ...scripted(script), ...more });
 
   describe('sessions', () => {
@@ -87,6 +94,32 @@ onBothPaths({}, ({ agent, server, options }) => {
       await expect(run('other')).rejects.toMatchObject({ code: 'request_id_reused' });
     });
 
+    test('a fork continues from its turn, and outlives its source', async () => {
+      const chat = await session();
+      await chat.send('one');
+      await chat.send('two');
+      const fork = await chat.fork({ turn: 1 });
+      await chat.delete();
+      await fork.send('other');
+      expect(texts(await fork.messages())).toEqual(['one', 'one', 'other', 'other']);
+      await expect(Session.resume(chat.id, options())).rejects.toMatchObject({ code: 'session_not_found' });
+    });
+
+    test('sessions are listed by their labels, newest first, until they are deleted', async () => {
+      const metadata = { user: crypto.randomUUID() };
+      const older = await session([], { metadata });
+      await session();
+      const newer = await agent().run('hi', { metadata });
+      const listed = async () => {
+        const ids = [];
+        for await (const { id } of listSessions({ ...options(), metadata })) ids.push(id);
+        return ids;
+      };
+      expect(await listed()).toEqual([newer.sessionId, older.id]);
+      await deleteSession(older.id, options());
+      expect(await listed()).toEqual([newer.sessionId]);
+    });
+
     test('a prompt takes attachments from bytes, from a file and by ref', async () => {
       const folder = await mkdtemp(join(tmpdir(), 'fenceline-files-'));
       onTestFinished(() => rm(folder, { recursive: true }));
@@ -109,6 +142,13 @@ onBothPaths({}, ({ agent, server, options }) => {
       await chat.send(prompt);
       expect((await chat.messages()).map(({ text }) => text === prompt)).toEqual([true, false]);
     });
+
+    test('a host agent runs by name, and its requests go to onPermission', async () => {
+      const onPermission = vi.fn(() => ({ approved: true }));
+      const chat = await createSession({ ...options(), agent: 'clerk', onPermission });
+      expect(outcomes(await chat.send('go'))).toEqual(['stamped']);
+      expect(onPermission).toHaveBeenCalledOnce();
+    });
   });
 
   describe('bad input gets a coded error that names the cause, and stores nothing', () => {
@@ -123,6 +163,7 @@ onBothPaths({}, ({ agent, server, options }) => {
       ['invalid_schema', /odd.*Date/, named('odd', { schema: z.object({ at: z.date() }) })],
       ['unauthenticated', /token/, { token: 'wrong' }],
       ['unknown_agent', /nobody/, { agent: 'nobody', model: undefined, params: undefined }],
+      ['agent_locked', /clerk/, { agent: 'clerk' }],
       ['approver_required', /onPermission/, { permission: 'ask' }],
       ['invalid_option', /permission.*"readOnly"/, { permission: 'readOnly' }],
       ['invalid_option', /risk.*"severe"/, named('odd', { risk: 'severe' })],

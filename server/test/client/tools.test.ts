@@ -87,7 +87,7 @@ onBothPaths({}, ({ agent, server }) => {
 
     test('a call that times out is signalled, and its outcome is unknown', async () => {
       const handler = waiting();
-      const result = await agent([call('slow')], { tools: [tool({ name: 'slow', timeoutMs: 300, handler })] }).run(
+      const result = await agent([call('slow')], { tools: [tool({ name: 'slow', timeoutMs: 1000, handler })] }).run(
         'go',
       );
       expect(outcomes(result)).toEqual(['outcome_unknown']);
