@@ -17,8 +17,10 @@ const documented = (word: string) => blocks.find((block) => block.includes(word)
 const goBin = scratchFolder();
 
 let server: TestServer;
+let storage: Record<string, string>;
 beforeAll(async () => {
-  server = await startServer({ env: await freshDatabase() });
+  storage = await freshDatabase();
+  server = await startServer({ env: storage });
 });
 afterAll(() => server.stop());
 
@@ -38,6 +40,15 @@ describe.for([
     const { stdout, stderr } = await shell(documented(`cd examples/${language}`));
     expect(stdout).toBe(`${opening}Order 17 is refunded.\nSTOP_REASON_END_TURN\n`);
     expect(stderr).toContain('(resuming)');
+  });
+
+  test('carries on when the server is killed while it asks', async () => {
+    const run = shell(client);
+    await new Promise((asked) => run.child.stdout.on('data', (text) => text.includes('[y/N]') && asked(text)));
+    await server.stop('SIGKILL');
+    server = await startServer({ env: storage, port: server.port });
+    run.child.stdin.end('y\n');
+    expect((await run).stdout).toBe(`${opening}Order 17 is refunded.\nSTOP_REASON_END_TURN\n`);
   });
 
   test('runs nothing after a denial', async () => {

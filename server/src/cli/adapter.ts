@@ -17,6 +17,10 @@ export async function adapter(
   { port, host, ...choice }: AdapterOptions,
 ): Promise<void> {
   const build = await providers[provider]();
-  const { url } = await serveModel(build(choice), { port, host });
+  const { url, drain } = await serveModel(build(choice), { port, host });
+  for (const signal of ['SIGINT', 'SIGTERM']) {
+    // A reply that is cut off would be paid for again. A second signal ends the process at once.
+    process.once(signal, () => void drain().finally(() => process.exit(0)));
+  }
   console.log(`The adapter for ${choice.model} is listening on ${url}`);
 }

@@ -6,8 +6,9 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ContextGrantSchema, LookupStatus, ModelService, RejectionReason } from '#proto';
 import { Refusal } from '../../src/errors.js';
 import { failed, HOST_GONE, ok } from '../../src/models/model.js';
+import { remote } from '../../src/models/remote/index.js';
 import { serveModel } from '../../src/models/remote/serve-model.js';
-import { serveRoutes, throughServeModel } from '../support/served.js';
+import { serveContexts, serveRoutes, throughServeModel } from '../support/served.js';
 import { chunk, collect, done, gate, handModel, memoryContext, requestOf, textPart } from './hand-model.js';
 
 const eventually = (check) => vi.waitFor(check, { timeout: 30_000 });
@@ -203,6 +204,24 @@ describe('when the host is gone', () => {
     const { UNKNOWN, FOUND } = LookupStatus;
     expect(await Promise.all(requests.map(statusOf))).toEqual([UNKNOWN, FOUND, FOUND]);
   });
+});
+
+test('a draining adapter finishes the reply in progress', async () => {
+  const provider = gate();
+  const inner = handModel(async function* () {
+    await provider.opened;
+    yield done;
+  });
+  const [adapter, contexts] = [await serveModel(inner, { port: 0, token: 'token' }), await serveContexts()];
+  onTestFinished(contexts.close);
+  const model = await remote({ url: adapter.url, token: 'token' });
+  const reply = collect(model.send(requestOf(), contexts.grant(memoryContext())));
+  await eventually(() => expect(inner.sent).toHaveLength(1));
+  const drained = adapter.drain();
+  provider.open();
+  expect(await reply).toEqual([done]);
+  await drained;
+  await expect(remote({ url: adapter.url, token: 'token' })).rejects.toMatchObject({ code: 'adapter_unavailable' });
 });
 
 describe('the token', () => {

@@ -23,6 +23,8 @@ export interface ServeModelOptions extends Partial<HoldLimits> {
 
 export interface ServedModel {
   readonly url: string;
+  /** Refuses new calls, and resolves once the open ones have ended. */
+  drain(): Promise<void>;
   /** Stops requests in progress, forgets held replies and closes the port. */
   close(): Promise<void>;
 }
@@ -61,6 +63,7 @@ export async function serveModel(model: Model, options: ServeModelOptions): Prom
   });
   return {
     url: `http://${name}:${bound}`,
+    drain: promisify(server.tryShutdown.bind(server)),
     async close() {
       server.forceShutdown();
       await service.close();

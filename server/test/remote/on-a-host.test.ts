@@ -1,0 +1,153 @@
+import { once } from 'node:events';
+import { createClient } from '@connectrpc/connect';
+import { createGrpcTransport } from '@connectrpc/connect-node';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { Agent, createSession, Session } from '#client';
+import { ErrorDetailSchema, FinishReason, ModelContextService, ModelService } from '#proto';
+import { anthropic } from '../../src/models/anthropic/index.js';
+import { serveModel } from '../../src/models/remote/serve-model.js';
+import { startHost, type TestHost } from '../support/host.js';
+import { API_KEY, startProvider } from '../support/provider.js';
+import { serveRoutes } from '../support/served.js';
+import { chunk, collect, done, textPart } from './hand-model.js';
+
+const token = 'adapter-token';
+let host: TestHost;
+let impatient: TestHost;
+beforeAll(async () => {
+  [host, impatient] = await Promise.all([startHost(), startHost({ timing: { firstContentMs: 2000, idleMs: 500 } })]);
+});
+afterAll(() => Promise.all([host.close(), impatient.close()]));
+
+function contextOf({ url, token }) {
+  const client = createClient(ModelContextService, createGrpcTransport({ baseUrl: url }));
+  const options = { headers: { authorization: `Bearer ${token}` } };
+  return {
+    fence: () => client.fence({}, options),
+    read: (ref) => collect(client.read({ ref }, options)),
+    put: async (text) => (await client.put({ data: Buffer.from(text) }, options)).ref,
+  };
+}
+
+const codeOf = (call) =>
+  call.then(
+    () => 'ok',
+    (error) => error.findDetails(ErrorDetailSchema)[0].code,
+  );
+
+/** Registers, as `raw`, an adapter whose Send is `reply`. */
+async function register(reply, on = host) {
+  const adapter = await serveRoutes((router) =>
+    router.service(ModelService, {
+      getInfo: () => ({ info: { name: 'raw', adapter: 'test' } }),
+      cancel: () => ({}),
+      send: ({ context }, { signal }) => reply(contextOf(context), signal),
+    }),
+  );
+  onTestFinished(adapter.close);
+  await on.clients.host.registerAdapter({ name: 'raw', url: adapter.url, token });
+  return adapter;
+}
+
+const fenced = (...chunks) =>
+  async function* (context) {
+    await context.fence();
+    yield* chunks;
+  };
+
+test("a context token opens its own session's artifacts only, and only during its call", async () => {
+  const calls = [];
+  await register(async function* (context) {
+    await context.fence();
+    const ref = await context.put(`Block ${calls.length}`);
+    const reads = await Promise.all([...calls, { ref }].map((call) => codeOf(context.read(call.ref))));
+    calls.push({ context, ref, reads });
+    yield* [chunk('part', { kind: { case: 'text', value: 'Hello' }, opaque: ref }), done];
+  });
+  const agent = new Agent({ ...host.connection, model: 'raw' });
+  await agent.run('One session');
+  await agent.run('Another session');
+  expect(calls.map(({ reads }) => reads)).toEqual([['ok'], ['artifact_not_found', 'ok']]);
+
+  const [{ context, ref }] = calls;
+  const late = await Promise.all([context.fence(), context.read(ref), context.put('Late')].map(codeOf));
+  expect(late).toEqual(['stale_epoch', 'stale_epoch', 'stale_epoch']);
+});
+
+describe('a faulty adapter gives a coded error, and the session takes another turn', () => {
+  async function expectFailure(on: TestHost, code: string, breakIt = () => {}) {
+    const chat = await createSession({ ...on.connection, model: 'raw', maxRetries: 0, maxUnknownRetries: 0 });
+    breakIt();
+    await expect(chat.send('Hello')).rejects.toMatchObject({ code });
+    await register(fenced(textPart('Mended'), done), on);
+    const resumed = await Session.resume(chat.id, { ...on.connection, maxRetries: 5, maxUnknownRetries: 5 });
+    expect((await resumed.send('Again')).text).toBe('Mended');
+  }
+
+  test('when it is down', async () => expectFailure(host, 'adapter_unavailable', (await register(fenced())).close));
+
+  test.for([
+    { when: 'before the fence', fences: false, code: 'adapter_unavailable' },
+    { when: 'in mid-reply', fences: true, code: 'outcome_unknown' },
+  ])('when it stalls $when', async ({ fences, code }) => {
+    await register(async function* (context, signal) {
+      if (fences) yield* fenced(chunk('textDelta', 'Hel'))(context);
+      await once(signal, 'abort');
+    }, impatient);
+    await expectFailure(impatient, code);
+  });
+
+  const unstored = { sha256: 'a'.repeat(64), bytes: 1, mediaType: 'text/plain' };
+  test.for([
+    { sends: 'nothing', chunks: [] },
+    { sends: 'an empty chunk', chunks: [{}] },
+    { sends: 'deltas that its parts contradict', chunks: [chunk('textDelta', 'Yes'), textPart('No'), done] },
+    {
+      sends: 'a part that only callers may write',
+      chunks: [chunk('part', { kind: { case: 'toolResult', value: {} } }), done],
+    },
+    {
+      sends: 'a block that it never put',
+      chunks: [chunk('part', { kind: { case: 'text', value: 'Hi' }, opaque: unstored }), done],
+    },
+    { sends: 'no finish reason', chunks: [textPart('Hi'), chunk('done', { finishReason: FinishReason.UNSPECIFIED })] },
+    { sends: 'a rejection after content', chunks: [textPart('Hi'), chunk('rejected', { reason: 1 })] },
+  ])('when it sends $sends', async ({ chunks }) => {
+    await register(fenced(...chunks));
+    await expectFailure(host, 'outcome_unknown');
+  });
+
+  test('when it skips the fence', async () => {
+    await register(async function* () {
+      yield* [textPart('Hi'), done];
+    });
+    await expectFailure(host, 'transport_fence_unsupported');
+  });
+});
+
+describe('anthropic() behind serveModel', () => {
+  async function start() {
+    const provider = await startProvider();
+    onTestFinished(provider.close);
+    const model = anthropic({ model: 'claude-sonnet-4-6', apiKey: API_KEY, baseUrl: provider.url });
+    const { url, close } = await serveModel(model, { port: 0, token });
+    onTestFinished(close);
+    await host.clients.host.registerAdapter({ name: 'served', url, token });
+    return { provider, agent: new Agent({ ...host.connection, model: 'served' }) };
+  }
+
+  test('takes a 20 MB rendered request', async () => {
+    const { provider, agent } = await start();
+    expect((await agent.run('x'.repeat(20_000_000))).text).toBe('Hello there.');
+    expect(provider.requests.map(({ raw }) => raw.length > 20_000_000)).toEqual([true]);
+  });
+
+  test("closes the provider's connection when the run is aborted", async () => {
+    const { provider, agent } = await start();
+    provider.reply({ text: 'Hel', fault: 'stall' });
+    const stream = agent.stream('Hello');
+    const { closed } = await provider.received();
+    stream.abort();
+    expect([(await stream).stopReason, await closed]).toEqual(['aborted', 'aborted']);
+  });
+});
