@@ -187,7 +187,8 @@ export type RunFrame = Message<"fenceline.v1.RunFrame"> & {
   } | {
     /**
      * The run is waiting now. Unlike events, this is never replayed from the
-     * past, so it is the frame on which to ask a person for a decision.
+     * past, so it is the frame on which to ask a person for a decision. A new
+     * stream gets it again while the wait lasts.
      *
      * @generated from field: fenceline.v1.Waiting waiting = 5;
      */

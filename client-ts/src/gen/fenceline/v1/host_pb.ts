@@ -369,7 +369,8 @@ export type RegisterAdapterRequest = Message<"fenceline.v1.RegisterAdapterReques
   url: string;
 
   /**
-   * The bearer token that the adapter checks.
+   * The bearer token that the adapter checks. It is stored encrypted, and no
+   * reply contains it.
    *
    * @generated from field: string token = 3;
    */
@@ -523,6 +524,7 @@ export const HostService: GenService<{
    * Admin only. Names a ModelService as a model for the caller's tenant, on all
    * nodes. Fails with FAILED_PRECONDITION adapter_unavailable unless GetInfo
    * answers, and with ALREADY_EXISTS name_taken for a built-in or configured name.
+   * A registered name is replaced, on other nodes within seconds.
    *
    * @generated from rpc fenceline.v1.HostService.RegisterAdapter
    */
