@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Agent, createSession, Session, tool } from '#client';
-import { databases, freshDatabase } from './support/databases.js';
+import { databases, freshDatabase, scratchFolder } from './support/databases.js';
 import { startServer } from './support/process.js';
 
 const add = tool({ name: 'add', description: 'Adds', schema: { type: 'object' }, handler: ({ a, b }) => a + b });
@@ -28,7 +28,7 @@ describe.for(databases)('a server process on $database', ({ database, missing })
 });
 
 test('a second server on the same embedded folder is refused, and the first carries on', async () => {
-  const env = await freshDatabase('embedded');
+  const env = { FENCELINE_HOME: scratchFolder() };
   const first = await startServer({ env });
   onTestFinished(() => first.stop());
   await expect(startServer({ env })).rejects.toThrow('Another server is using the embedded database');

@@ -46,6 +46,7 @@ interface Encoded {
   readonly body: Uint8Array;
 }
 
+const STALL_MS = 20;
 const MAX_BATCH_BYTES = 4 * 1024 * 1024;
 /** Counted for each append beside its body, which bounds how long a batch holds its locks. */
 const ROW_BYTES = 16 * 1024;
@@ -53,6 +54,9 @@ const ROW_BYTES = 16 * 1024;
 /** Commits the appends of all runs on a node together. */
 export class Appender {
   private readonly batcher: Batcher<Encoded, boolean>;
+
+  /** The entries that passed their guard in this turn of the event loop, and when. */
+  private readonly justPassed = new Map<Entry, number>();
 
   constructor(private readonly database: Database) {
     this.batcher = new Batcher({
@@ -68,6 +72,11 @@ export class Appender {
     return this.batcher.add(encode(append));
   }
 
+  /** Whether Postgres has passed this entry's guard, and nothing has waited or stalled since. */
+  hasJustCommitted(entry: Entry): boolean {
+    return performance.now() - (this.justPassed.get(entry) ?? Number.NEGATIVE_INFINITY) < STALL_MS;
+  }
+
   private async commitBatch(batch: Encoded[]): Promise<(boolean | Promise<boolean>)[]> {
     let unsure = false;
     try {
@@ -75,6 +84,9 @@ export class Appender {
         unsure = repeated;
         return execute(this.database, batch);
       });
+      if (this.justPassed.size === 0) setImmediate(() => this.justPassed.clear());
+      const now = performance.now();
+      for (const [i, { append }] of batch.entries()) if (passed[i]) this.justPassed.set(append.entry, now);
       return unsure ? batch.map((item, i) => passed[i] || this.wasCommitted(item)) : passed;
     } catch (error) {
       if (batch.length === 1 || isUnavailable(error)) throw error;
