@@ -59,6 +59,13 @@ describe('setting up', () => {
     expect(() => claude(options)).toThrow(expect.objectContaining({ name: 'ConfigError', code, message }));
   });
 
+  it('sends credentials in params to the provider, and keeps them out of its info', async () => {
+    const params = { max_tokens: 9, mcp_servers: [{ name: 'crm', authorization_token: 'hunter2' }] };
+    const model = claude({ params });
+    expect(await sent({}, model)).toMatchObject(params);
+    expect(model.info.paramsJson).toBe(JSON.stringify(params).replace('hunter2', '[redacted]'));
+  });
+
   it('shares connections between instances, and keeps their keys apart', async () => {
     const keys = Array.from({ length: 10 }, (_, n) => `key-of-caller-${n}`);
     for (const apiKey of keys) await sent({}, claude({ apiKey }));

@@ -102,6 +102,12 @@ describe('Responses', () => {
     expect(input[1].phase).toBe('final_answer');
   });
 
+  it('takes the items from the last event when no other has them', async () => {
+    const output = [{ type: 'function_call', call_id: 'a', name: 'lookup', arguments: '{}' }];
+    provider.reply({ events: [{ type: 'response.completed', response: { output } }] });
+    expect((await ask(gpt())).parts).toMatchObject([{ kind: { value: { tool: 'lookup' } } }]);
+  });
+
   it('uses strict output only for a schema that strict mode takes', async () => {
     const open = { type: 'object', properties: { n: { type: 'integer' } }, additionalProperties: false };
     const body = (schema) =>

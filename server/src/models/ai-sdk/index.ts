@@ -6,7 +6,7 @@ import { ModelInfoSchema, type Prompt, RejectionReason } from '#proto';
 import { IMAGE_TYPES, PDF, PLAIN_TEXT, schemaOf } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import { isObject, type JsonObject } from '../kit/json.js';
-import { checkOperatorParams, mergeParams, objectParam, type ParamRules, paramsProblem } from '../kit/params.js';
+import { checkOperatorParams, mergeParams, objectParam, type ParamRules, paramsProblem, publicParams } from '../kit/params.js';
 import { Rejected } from '../kit/rejections.js';
 import type { Fetch } from '../kit/transport.js';
 import type { Model } from '../model.js';
@@ -66,7 +66,7 @@ export function aiSdk(options: AiSdkOptions): Model {
     info: create(ModelInfoSchema, {
       name: sample.modelId,
       adapter: `ai-sdk/${sample.provider}`,
-      paramsJson: JSON.stringify(params),
+      paramsJson: publicParams(params),
       maxInputTokens: options.maxInputTokens,
       accepts: [...accepts],
     }),

@@ -2,7 +2,7 @@ import { BaseAnthropic } from '@anthropic-ai/sdk/client';
 import { create } from '@bufbuild/protobuf';
 import { ModelInfoSchema } from '#proto';
 import { fencedSend } from '../kit/fenced-send.js';
-import { checkOperatorParams, paramsProblem } from '../kit/params.js';
+import { checkOperatorParams, paramsProblem, publicParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
 import { checkBaseUrl, checkKey, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
@@ -38,7 +38,7 @@ export function anthropic(options: AnthropicOptions): Model {
     info: create(ModelInfoSchema, {
       name: model,
       adapter: 'anthropic',
-      paramsJson: JSON.stringify(params),
+      paramsJson: publicParams(params),
       maxInputTokens: options.maxInputTokens ?? Math.max(0, contextTokens - defaultMaxTokens),
       maxOutputTokens,
       accepts: [...ACCEPTS],

@@ -24,6 +24,12 @@ export function checkOperatorParams(params: JsonObject, { reserved }: ParamRules
   throw new ConfigError('invalid_params', 'params.tools must be a list');
 }
 
+const SECRET_FIELD = /authorization|headers|secret|password|token$|api_?key/i;
+
+/** For `ModelInfo`, which is stored and exported. Params can hold credentials, such as an MCP server's. */
+export const publicParams = (params: JsonObject): string =>
+  JSON.stringify(params, (name, value) => (SECRET_FIELD.test(name) ? '[redacted]' : value));
+
 /** Says what is wrong with a run's params, if anything. */
 export function paramsProblem(json: string, { open, hostedTools }: ParamRules): string | undefined {
   const params = tryParse(json || '{}');

@@ -4,7 +4,7 @@ import { ConfigError } from '#client';
 import { ModelInfoSchema } from '#proto';
 import { IMAGE_TYPES, PDF, PLAIN_TEXT } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
-import { checkOperatorParams, mergeParams, paramsProblem } from '../kit/params.js';
+import { checkOperatorParams, mergeParams, paramsProblem, publicParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
 import { checkBaseUrl, checkKey, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
@@ -46,7 +46,7 @@ export function openai(options: OpenAiOptions): Model {
       name: model,
       // The two APIs cannot read each other's opaque blocks.
       adapter: api === 'chat' ? 'openai-chat' : 'openai',
-      paramsJson: JSON.stringify(params),
+      paramsJson: publicParams(params),
       maxInputTokens: options.maxInputTokens ?? limits.maxInputTokens,
       maxOutputTokens: limits.maxOutputTokens,
       accepts: [...accepts],

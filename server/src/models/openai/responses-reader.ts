@@ -13,6 +13,7 @@ export function responsesReader(reply: Reply): EventReader {
   let text = '';
   let thinking = '';
   let reasoned = false;
+  let finishedAny = false;
   let finish = FinishReason.COMPLETE;
 
   function think(delta: string): void {
@@ -21,6 +22,7 @@ export function responsesReader(reply: Reply): EventReader {
   }
 
   function finishItem(item: ResponseOutputItem): void {
+    finishedAny = true;
     // An id matters only in tying an item to its reasoning.
     const id = reasoned ? item.id : undefined;
     if (item.type === 'message') {
@@ -48,11 +50,13 @@ export function responsesReader(reply: Reply): EventReader {
     if (usage) reply.usage(countsOf(usage.input_tokens, usage.output_tokens, usage.input_tokens_details));
   }
 
-  function end(response: Response, reason: FinishReason): void {
+  function end(response: Response, reason?: FinishReason): void {
+    // Some compatible servers give whole items only here.
+    if (!finishedAny) for (const item of response.output ?? []) finishItem(item);
     if (thinking) reply.part(parts.reasoning(thinking));
     if (text) reply.part(parts.text(text));
     count(response);
-    reply.done(reason);
+    reply.done(reason ?? finish);
   }
 
   return (data) => {
@@ -70,7 +74,7 @@ export function responsesReader(reply: Reply): EventReader {
       case 'response.output_item.done':
         return finishItem(event.item);
       case 'response.completed':
-        return end(event.response, finish);
+        return end(event.response);
       case 'response.incomplete': {
         const filtered = event.response.incomplete_details?.reason === 'content_filter';
         return end(event.response, filtered ? FinishReason.REFUSED : FinishReason.TRUNCATED);
