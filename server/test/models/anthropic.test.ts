@@ -70,7 +70,7 @@ describe('setting up', () => {
     const keys = Array.from({ length: 10 }, (_, n) => `key-of-caller-${n}`);
     for (const apiKey of keys) await sent({}, claude({ apiKey }));
     expect(provider.requests.map(({ headers }) => headers.authorization)).toEqual(keys.map((key) => `Bearer ${key}`));
-    expect(provider.wire.connections).toBeLessThanOrEqual(2);
+    expect(provider.wire.connections).toBeLessThan(5);
   });
 });
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { scratchFolder } from '../support/databases.js';
-import { builtIn, bridged } from './adapters.js';
+import { bridged, builtIn } from './adapters.js';
 
 const path = (relative: string) => fileURLToPath(new URL(`../../../${relative}`, import.meta.url));
 const page = readFileSync(path('docs/models.md'), 'utf8');
@@ -18,7 +18,11 @@ it('builds the models in the example', async () => {
     .replace(/@ai-sdk\/[\w-]+/, (name) => path(`node_modules/${name}/dist/index.mjs`));
   writeFileSync(file, source);
   const { models } = await import(file);
-  expect(Object.values(models).map(({ info }) => info.adapter)).toEqual(['anthropic', 'openai-chat', 'ai-sdk/vllm.chat']);
+  expect(Object.values(models).map(({ info }) => info.adapter)).toEqual([
+    'anthropic',
+    'openai-chat',
+    'ai-sdk/vllm.chat',
+  ]);
 });
 
 it.each([

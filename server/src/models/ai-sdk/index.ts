@@ -6,7 +6,14 @@ import { ModelInfoSchema, type Prompt, RejectionReason } from '#proto';
 import { IMAGE_TYPES, PDF, PLAIN_TEXT, schemaOf } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import { isObject, type JsonObject } from '../kit/json.js';
-import { checkOperatorParams, mergeParams, objectParam, type ParamRules, paramsProblem, publicParams } from '../kit/params.js';
+import {
+  checkOperatorParams,
+  mergeParams,
+  objectParam,
+  type ParamRules,
+  paramsProblem,
+  publicParams,
+} from '../kit/params.js';
 import { Rejected } from '../kit/rejections.js';
 import type { Fetch } from '../kit/transport.js';
 import type { Model } from '../model.js';
