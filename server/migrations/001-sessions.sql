@@ -107,7 +107,8 @@ begin
     select * from json_to_recordset(appends) as (
       key uuid, tenant text, id text, format smallint, head integer, epoch integer, next_epoch integer,
       base integer, owner text, wake_at timestamptz, agent text, turns integer, active_turn integer,
-      metadata jsonb, ends_turn integer, start integer, length integer, runs json, artifacts text[])
+      metadata jsonb, ends_turn integer, start integer, length integer, runs json, artifacts text[],
+      queued_artifacts text[])
   loop
     if a.head = 0 then
       insert into fenceline.sessions
@@ -141,12 +142,14 @@ begin
         summary = excluded.summary;
     end if;
 
-    if a.artifacts is not null then
-      insert into fenceline.artifact_uses (session, seq, tenant, sha256)
-      select a.key, a.head + 1, f.tenant, f.sha256 from fenceline.artifacts f
-      where f.tenant = a.tenant and f.sha256 = any (a.artifacts)
+    -- A queued run's artifacts count from beyond any fork's cut, until it starts.
+    if a.artifacts || a.queued_artifacts is not null then
+      insert into fenceline.artifact_uses as u (session, seq, tenant, sha256)
+      select a.key, case when f.sha256 = any (a.artifacts) then a.head + 1 else 2147483647 end, f.tenant, f.sha256
+      from fenceline.artifacts f
+      where f.tenant = a.tenant and f.sha256 = any (a.artifacts || a.queued_artifacts)
       for key share
-      on conflict do nothing;
+      on conflict on constraint artifact_uses_pkey do update set seq = excluded.seq where excluded.seq < u.seq;
     end if;
   end loop;
   return passed;

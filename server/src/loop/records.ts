@@ -50,8 +50,16 @@ export function refsIn(parts: readonly Part[]): ArtifactRef[] {
   return refs;
 }
 
-export const refsOf = ({ kind, message }: LogRecord): ArtifactRef[] =>
-  refsIn(kind.case === 'runQueued' ? kind.value.input : (message?.parts ?? []));
+/** The hashes of the artifacts that an entry's messages name, and of those that its queued runs do. */
+export function artifactsOf(records: readonly LogRecord[]): { artifacts: string[]; queuedArtifacts: string[] } {
+  const artifacts: string[] = [];
+  const queuedArtifacts: string[] = [];
+  for (const { kind, message } of records) {
+    if (message) for (const { sha256 } of refsIn(message.parts)) artifacts.push(sha256);
+    if (kind.case === 'runQueued') for (const { sha256 } of refsIn(kind.value.input)) queuedArtifacts.push(sha256);
+  }
+  return { artifacts, queuedArtifacts };
+}
 
 /** Cuts without splitting a surrogate pair. */
 export function clip(text: string, maxChars: number): string {

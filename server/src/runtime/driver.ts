@@ -2,7 +2,7 @@ import { create } from '@bufbuild/protobuf';
 import { EntrySchema } from '#log';
 import type { Wait } from '../loop/decide.js';
 import { Draft } from '../loop/draft.js';
-import { type LogRecord, record, refsOf } from '../loop/records.js';
+import { artifactsOf, type LogRecord, record } from '../loop/records.js';
 import { Renderer } from '../loop/render.js';
 import { callsOf, hasOwnerWork, type SessionState } from '../loop/state.js';
 import type { Surroundings } from '../loop/surroundings.js';
@@ -241,7 +241,7 @@ export class Driver {
       endsTurn,
       metadata: options?.metadata,
       runs: draft.changedRuns().map(({ run, firstSeq }) => ({ run, firstSeq, request: requested(run.turn) })),
-      artifacts: records.flatMap(refsOf).map(({ sha256 }) => sha256),
+      ...artifactsOf(records),
     };
   }
 

@@ -5,7 +5,7 @@ import type { ForkSessionRequest, Session } from '#proto';
 import { quote, Refusal } from '../errors.js';
 import { Draft } from '../loop/draft.js';
 import { foldEntry } from '../loop/fold.js';
-import { record, refsOf } from '../loop/records.js';
+import { artifactsOf, record } from '../loop/records.js';
 import { emptySession, type SessionState } from '../loop/state.js';
 import type { Append } from '../store/append.js';
 import type { Queryable } from '../store/database.js';
@@ -54,9 +54,8 @@ export function idleAppend(
   { state, records, atMs, endsTurn }: Draft,
 ): Append {
   const entry = create(EntrySchema, { writeId: Math.random(), atMs, epoch, base: state.base, records });
-  const artifacts = records.flatMap(refsOf).map(({ sha256 }) => sha256);
   const row = { agent: state.pin?.agent ?? '', turns: state.turns };
-  return { key, tenant, id, head, epoch, entry, ...row, endsTurn, runs: [], artifacts };
+  return { key, tenant, id, head, epoch, entry, ...row, endsTurn, runs: [], ...artifactsOf(records) };
 }
 
 /** Folds from the checkpoint that was the latest then. Returns nothing if the session is deleted meanwhile. */

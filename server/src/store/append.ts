@@ -25,8 +25,9 @@ export interface Append {
   /** Used only when creating. */
   readonly metadata?: Readonly<Record<string, string>>;
   readonly runs: readonly RunChange[];
-  /** Hashes of the artifacts that the entry names. */
+  /** Hashes of the artifacts that the entry's messages name, and of those that its queued runs do. */
   readonly artifacts: readonly string[];
+  readonly queuedArtifacts: readonly string[];
 }
 
 export interface RunChange {
@@ -162,6 +163,7 @@ async function execute(database: Queryable, batch: readonly Encoded[]): Promise<
       })),
     ),
     artifacts: unlessEmpty(append.artifacts),
+    queued_artifacts: unlessEmpty(append.queuedArtifacts),
   }));
   const [result] = await database.query<{ passed: boolean[] }>(
     'select fenceline.append($1::text::json, $2) as passed',

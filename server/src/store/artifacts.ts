@@ -35,9 +35,9 @@ export async function putArtifact(
        set put_at = coalesce(excluded.put_at, a.put_at),
          data = case when a.data = excluded.data then a.data else excluded.data end
      )
-     insert into fenceline.artifact_uses (session, seq, tenant, sha256)
+     insert into fenceline.artifact_uses as u (session, seq, tenant, sha256)
      select key, $5, $1, $2 from used
-     on conflict do nothing`,
+     on conflict on constraint artifact_uses_pkey do update set seq = excluded.seq where excluded.seq < u.seq`,
     [tenant, ref.sha256, data, user?.key ?? null, user?.seq ?? 0],
   );
   return ref;

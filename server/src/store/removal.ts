@@ -1,4 +1,6 @@
 /** Everything that removes content. */
+import { fromBinary, toBinary } from '@bufbuild/protobuf';
+import { EntrySchema } from '#log';
 import type { Database, Queryable } from './database.js';
 
 /**
@@ -51,6 +53,7 @@ async function bequeath(transaction: Queryable, key: string): Promise<void> {
     [key],
   );
   if (!heir) return;
+  await blankQueuedRuns(transaction, key, heir.shared);
   await transaction.query(
     `with entries as (
        update fenceline.entries set session = $2 where session = $1 and seq <= $3
@@ -65,6 +68,34 @@ async function bequeath(transaction: Queryable, key: string): Promise<void> {
      from fenceline.sessions gone where heir.key = $2 and gone.key = $1`,
     [key, heir.key, heir.shared],
   );
+}
+
+/** A queued run's input is logged ahead of its turn, so the shared entries can hold words that no fork shares. */
+async function blankQueuedRuns(transaction: Queryable, key: string, last: number): Promise<void> {
+  const queued = await transaction.query<{ seq: number }>(
+    `select distinct first_seq as seq from (
+       select first_seq, max(coalesce(last_seq, $2))
+         over (order by turn rows between unbounded preceding and 1 preceding) as busy_until
+       from fenceline.runs where session = $1
+     ) r where first_seq <= least(busy_until, $2) and busy_until is not null`,
+    [key, last],
+  );
+  const where = 'where session = $1 and seq = $2';
+  for (const { seq } of queued) {
+    const [row] = await transaction.query<{ body: Uint8Array }>(`select body from fenceline.entries ${where}`, [
+      key,
+      seq,
+    ]);
+    const entry = fromBinary(EntrySchema, row?.body ?? new Uint8Array());
+    for (const { kind } of entry.records) {
+      if (kind.case === 'runQueued') kind.value = { ...kind.value, input: [], pin: undefined };
+    }
+    await transaction.query(`update fenceline.entries set body = $3 ${where}`, [
+      key,
+      seq,
+      toBinary(EntrySchema, entry),
+    ]);
+  }
 }
 
 /** Locks the session's artifacts. One that was put after its last write is held for somebody else. */

@@ -19,7 +19,11 @@ test('a fork stores no history, and a deletion leaves in the database only what 
   await queued;
   const forks = [await source.fork({ turn: 2 }), await source.fork({ turn: 1 }), await source.fork({ turn: 2 })];
   await source.delete();
-  expect(await Promise.all(forks.map(prompts))).toEqual([['shared-words', 'Wait'], ['shared-words'], ['shared-words', 'Wait']]);
+  expect(await Promise.all(forks.map(prompts))).toEqual([
+    ['shared-words', 'Wait'],
+    ['shared-words'],
+    ['shared-words', 'Wait'],
+  ]);
   await host.close();
 
   const stored = await withDatabase(host.storage, everythingIn);
@@ -58,7 +62,11 @@ test('after a day unused artifacts go, idle sessions only with retention, and da
 
   host = await startHost({ storage });
   await expect.poll(() => hasArtifact(host, unused), { timeout: 30_000 }).toBe(false);
-  expect([await hasArtifact(host, used), await hasArtifact(host, recent), await exists(idle)]).toEqual([true, true, true]);
+  expect([await hasArtifact(host, used), await hasArtifact(host, recent), await exists(idle)]).toEqual([
+    true,
+    true,
+    true,
+  ]);
   expect(await refusal(hasArtifact(host, damaged))).toMatchObject({ code: 'artifact_corrupt' });
   const checkpointDir = storage.FENCELINE_HOME;
   expect(await refusal(Session.resume(fresh.id, { ...host.connection, checkpointDir }))).toMatchObject({

@@ -159,7 +159,11 @@ describe('forks and deletion', () => {
       return new Promise(() => {});
     };
     const script = [{ toolCalls: [{ tool: 'wait' }] }];
-    const chat = await conversation({ ...host.connection, tools: [tool({ name: 'wait', handler })], params: { script } });
+    const chat = await conversation({
+      ...host.connection,
+      tools: [tool({ name: 'wait', handler })],
+      params: { script },
+    });
     expect(await refusal(chat.send('go'))).toMatchObject({ code: 'run_not_found' });
     await deleted;
     expect(signal.aborted).toBe(true);
@@ -178,9 +182,14 @@ describe('forks and deletion', () => {
 
 describe('export and import', () => {
   const text = (value) => ({ kind: { case: 'text', value } });
-  const call = (more = {}) => ({ kind: { case: 'toolCall', value: { id: 'c', tool: 'pay', inputJson: '{}', ...more } } });
+  const call = (more = {}) => ({
+    kind: { case: 'toolCall', value: { id: 'c', tool: 'pay', inputJson: '{}', ...more } },
+  });
   const result = (more = {}) => ({
-    kind: { case: 'toolResult', value: { callId: 'c', tool: 'pay', outcome: { case: 'outputJson', value: '1' }, ...more } },
+    kind: {
+      case: 'toolResult',
+      value: { callId: 'c', tool: 'pay', outcome: { case: 'outputJson', value: '1' }, ...more },
+    },
   });
   const user = { role: Role.USER, parts: [text('Hi')] };
   const asks = (...parts) => ({ role: Role.ASSISTANT, parts });
@@ -237,7 +246,9 @@ describe('export and import', () => {
     const tools = [tool({ name: 'pay', handler: () => ++paid })];
     const chat = await Session.resume(request.session.id, { ...host.connection, tools });
     expect(await refusal(chat.attach(`${chat.id}.1`))).toMatchObject({ code: 'run_not_found' });
-    expect(await refusal(chat.decide(`${chat.id}.1`, 'c', { approved: true }))).toMatchObject({ code: 'run_not_found' });
+    expect(await refusal(chat.decide(`${chat.id}.1`, 'c', { approved: true }))).toMatchObject({
+      code: 'run_not_found',
+    });
     expect(await chat.send('next')).toMatchObject({ text: 'next', runId: `${chat.id}.2` });
     expect(paid).toBe(0);
   });

@@ -177,7 +177,11 @@ describe('a file that was', () => {
     const before = read();
     const newest = async () => (await away.clients.sessions.listSessions({ pageSize: 1 })).sessions;
     const newestBefore = await newest();
-    for (const attempt of [() => resumeOn(away), () => resumeOn(home), () => exportSession(chat.id, file, home.connection)]) {
+    for (const attempt of [
+      () => resumeOn(away),
+      () => resumeOn(home),
+      () => exportSession(chat.id, file, home.connection),
+    ]) {
       expect(await refusal(attempt())).toMatchObject({ code, message: expect.stringContaining(cause) });
     }
     expect([read(), readdirSync(checkpointDir).length, await newest()]).toEqual([before, 1, newestBefore]);
