@@ -30,6 +30,8 @@ const statuses = {
   name_taken: Code.AlreadyExists,
   provider_key_missing: Code.FailedPrecondition,
   adapter_unavailable: Code.FailedPrecondition,
+  tools_unavailable: Code.FailedPrecondition,
+  schedule_configured: Code.FailedPrecondition,
   session_busy: Code.FailedPrecondition,
   call_not_dispatched: Code.FailedPrecondition,
   call_finished: Code.FailedPrecondition,

@@ -3,7 +3,8 @@ import { type Logger, pino } from 'pino';
 import { ConfigError } from '#client';
 import { Keyring } from './auth/keyring.js';
 import { newToken } from './auth/secrets.js';
-import { loadConfig, type Settings } from './config/config.js';
+import { loadConfig } from './config/config.js';
+import type { Settings } from './config/settings.js';
 import { messageOf } from './errors.js';
 import { homeOf } from './home.js';
 import { type Address, type Listener, listen } from './net/listen.js';
@@ -13,6 +14,8 @@ import { routes } from './rpc/routes.js';
 import { AdapterRegistry } from './runtime/adapter-registry.js';
 import { Catalog } from './runtime/catalog.js';
 import { Runtime } from './runtime/runtime.js';
+import { Scheduler } from './schedules/scheduler.js';
+import { Schedules } from './schedules/schedules.js';
 import { type Database, isUnavailable } from './store/database.js';
 import { migrate } from './store/migrate.js';
 
@@ -48,33 +51,51 @@ export { newToken };
 
 /** Opens and migrates the database, and builds one node on it. */
 export async function createHost(options: HostOptions = {}): Promise<Host> {
-  const { env = process.env, publicUrl = '' } = options;
-  const { models, agents, limits, timing, retentionDays } = await loadConfig(options, env);
+  const { env = process.env, publicUrl = '', logger = pino(pino.destination(2)) } = options;
+  const config = await loadConfig(options, env);
+  const { models, agents, limits, timing, retentionDays } = config;
   const token = options.token || env.FENCELINE_TOKEN || newToken();
-  const database = await openDatabase(options, env);
+  const database = await config
+    .connect(logger)
+    .then(() => openDatabase(options, env))
+    .catch(async (error) => {
+      await config.disconnect();
+      throw error;
+    });
   const registry = new AdapterRegistry(database, env.FENCELINE_SECRET || token);
   const runtime = new Runtime({
     catalog: new Catalog({ models, agents, registry, env }),
     limits,
     timing,
-    logger: options.logger ?? pino(pino.destination(2)),
+    logger,
     retentionDays,
     publicUrl,
     database,
   });
   const keyring = new Keyring(database, token);
   for (const chore of keyring.chores) runtime.schedule(chore);
-  const services = routes(runtime, keyring);
+  const schedules = new Schedules(runtime.drivers, config.schedules);
+  const services = routes(runtime, keyring, schedules);
   let listener: Listener | undefined;
+  let starting: Promise<void> | undefined;
   let closing: Promise<void> | undefined;
 
   async function close(): Promise<void> {
     await runtime.drain();
     await listener?.close();
-    await runtime.node.database.close();
+    await Promise.all([config.disconnect(), database.close()]);
   }
 
-  const start = (): Promise<void> => runtime.start();
+  async function join(): Promise<void> {
+    await schedules.applyConfig();
+    await runtime.start();
+    runtime.schedule(new Scheduler(runtime.drivers));
+  }
+
+  function start(): Promise<void> {
+    starting ??= join();
+    return starting;
+  }
 
   return {
     token,

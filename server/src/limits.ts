@@ -17,6 +17,9 @@ export const defaultLimits = {
   attachmentsPerMessage: 256,
   /** A longer tool output is stored as an artifact, and the history holds this much of it. */
   toolOutputChars: 128 * 1024,
+  scheduleInputBytes: 256 * 1024,
+  /** How many occurrences each schedule remembers. */
+  scheduleHistory: 1000,
 };
 
 export type Limits = Readonly<typeof defaultLimits>;

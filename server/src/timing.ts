@@ -8,6 +8,10 @@ export const defaultTiming = {
   idleMs: 600_000,
   /** How long a stopping node waits for its model calls and host tools. */
   drainMs: 25_000,
+  /** How long an MCP server may take to start, or to list its tools. */
+  mcpConnectMs: 30_000,
+  /** How long a due schedule waits for an adapter, an MCP server or an agent that is missing. */
+  scheduleRetryMs: 60_000,
 };
 
 export type Timing = Readonly<typeof defaultTiming>;

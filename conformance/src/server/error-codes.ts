@@ -32,6 +32,8 @@ const byStatus = [
     [
       'provider_key_missing',
       'adapter_unavailable',
+      'tools_unavailable',
+      'schedule_configured',
       'session_busy',
       'call_not_dispatched',
       'call_finished',

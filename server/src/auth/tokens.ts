@@ -12,7 +12,7 @@ import * as store from '../store/tokens.js';
 import { type Credential, ROOT_ID } from './credential.js';
 import { hashOf, newToken } from './secrets.js';
 
-const TENANT = /^[A-Za-z0-9][\w.@:-]{0,127}$/;
+export const TENANT = /^[A-Za-z0-9][\w.@:-]{0,127}$/;
 const NAME = /^[^\p{Cc}\p{Cs}]{0,128}$/u;
 const TOKEN_ID = /^tok_[0-9a-f]{20}$/;
 const SESSION_LIFETIME_MS = 3_600_000;

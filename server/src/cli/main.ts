@@ -1,7 +1,6 @@
 #!/usr/bin/env node
-import { createRequire } from 'node:module';
 import { Argument, Command, Option } from 'commander';
-import { packagePath } from '../package-path.js';
+import { version } from '../package-path.js';
 import { addClientCommands } from './client-commands.js';
 import { exitCodes, UsageError } from './exit-codes.js';
 import { wholeNumber } from './options.js';
@@ -9,7 +8,7 @@ import { note } from './terminal.js';
 
 const program = new Command('fenceline')
   .description('A server that runs LLM agent loops durably.')
-  .version(createRequire(import.meta.url)(packagePath('package.json')).version)
+  .version(version)
   .exitOverride(({ exitCode }) => process.exit(exitCode && exitCodes.usage));
 
 // Each command loads its code only when chosen, so that a client command starts quickly.

@@ -1,5 +1,6 @@
 /** The config file's shape. Its descriptions reach editors through the published JSON Schema. */
 import { z } from 'zod';
+import { TENANT } from '../auth/tokens.js';
 import { defaultLimits } from '../limits.js';
 import { stepSchema } from '../models/scripted.js';
 import { defaultTiming } from '../timing.js';
@@ -107,11 +108,15 @@ export const scheduleSchema = z.strictObject({
   timezone: z.string().optional().describe('An IANA name. Defaults to UTC.'),
   input: z.string().describe('The prompt of each run.'),
   paused: z.boolean().optional(),
-  tenant: z.string().min(1).optional().describe('The tenant that owns it and its runs.'),
+  tenant: z
+    .string()
+    .regex(TENANT, 'It is not a valid tenant')
+    .optional()
+    .describe('The tenant that owns it and its runs.'),
 });
 
-/** Zero would make these spin. */
-const POSITIVE = ['leaseMs', 'heartbeatMs', 'firstContentMs', 'idleMs'];
+/** Zero would make no sense for these. */
+const POSITIVE = ['leaseMs', 'heartbeatMs', 'firstContentMs', 'idleMs', 'mcpConnectMs', 'scheduleHistory'];
 
 function numbers<T extends object>(defaults: T, base: z.ZodNumber): z.ZodType<Partial<T>, Partial<T>> {
   const entries = Object.entries(defaults).map(([key, value]) => [

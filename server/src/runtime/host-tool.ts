@@ -1,4 +1,5 @@
 import type { ToolCall } from '#proto';
+import { messageOf } from '../errors.js';
 import { runIdOf } from '../loop/ids.js';
 import { readOutputTool } from '../loop/policy.js';
 import type { ToolOutcome } from '../loop/records.js';
@@ -37,7 +38,12 @@ export async function runHostTool(
     signal,
     fence,
   });
-  const { outcome, uploads } = prepareOutcome(driver, report);
-  await untilAvailable(node.database, () => storeUploads(node.database, log.tenant, uploads));
-  return outcome;
+  try {
+    const { outcome, uploads } = prepareOutcome(driver, report);
+    await untilAvailable(node.database, () => storeUploads(node.database, log.tenant, uploads));
+    return outcome;
+  } catch (error) {
+    // The model must not take this for a call that had no effect.
+    throw new Error(`The tool ran, but its result could not be kept: ${messageOf(error)}`);
+  }
 }

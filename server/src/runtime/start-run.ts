@@ -90,13 +90,20 @@ async function tryStart(driver: Driver, start: Start): Promise<RunStream | undef
   });
   // The stream comes first, so that the commit which starts the run can count on its key.
   const stream = new RunStream(driver, { turn: seen.turns + 1, executorId, provider, firstSeq: seen.head + 1 });
+  // What a commit hook throws refuses the run; it is no fault of the session.
+  let failure: unknown;
+  const refuse = (error: unknown): false => {
+    failure = error;
+    return false;
+  };
   try {
     await driver.submit(
       (state) => {
+        if (failure) throw failure;
         if (log.key !== key || state.turns !== seen.turns) throw OVERTAKEN;
         return requestRun(state, { sessionId: log.id, run, ifBusy, by: caller.tokenId });
       },
-      { request: identity, metadata, commit },
+      { request: identity, metadata, commit: commit && ((append) => commit(append).catch(refuse)) },
     );
     return stream;
   } catch (error) {

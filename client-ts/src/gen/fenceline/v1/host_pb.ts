@@ -163,6 +163,9 @@ export type NamedAgent = Message<"fenceline.v1.NamedAgent"> & {
   description: string;
 
   /**
+   * Unset while one of its MCP servers has not been reached; a run of it then
+   * fails with FAILED_PRECONDITION tools_unavailable.
+   *
    * @generated from field: fenceline.v1.AgentSettings settings = 3;
    */
   settings?: AgentSettings | undefined;

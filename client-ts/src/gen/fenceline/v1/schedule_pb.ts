@@ -57,7 +57,7 @@ export type Schedule = Message<"fenceline.v1.Schedule"> & {
   paused: boolean;
 
   /**
-   * Output only.
+   * Output only. The next five, or none while paused.
    *
    * @generated from field: repeated google.protobuf.Timestamp next_times = 7;
    */
@@ -376,7 +376,8 @@ export const OccurrenceOutcomeSchema: GenEnum<OccurrenceOutcome> = /*@__PURE__*/
 export const ScheduleService: GenService<{
   /**
    * Creates or replaces a schedule. Fails with INVALID_ARGUMENT invalid_cron,
-   * invalid_timezone or unknown_agent.
+   * invalid_timezone or unknown_agent, and with FAILED_PRECONDITION
+   * schedule_configured for a change that a configured schedule does not allow.
    *
    * @generated from rpc fenceline.v1.ScheduleService.PutSchedule
    */
@@ -406,7 +407,8 @@ export const ScheduleService: GenService<{
     output: typeof ListSchedulesResponseSchema;
   },
   /**
-   * Leaves the runs that it started. A missing schedule is not an error.
+   * Leaves the runs that it started. A missing schedule is not an error. Fails
+   * with FAILED_PRECONDITION schedule_configured for one in the server's config.
    *
    * @generated from rpc fenceline.v1.ScheduleService.DeleteSchedule
    */
@@ -416,7 +418,8 @@ export const ScheduleService: GenService<{
     output: typeof DeleteScheduleResponseSchema;
   },
   /**
-   * Starts a run now, even while the schedule is paused.
+   * Starts a run now, even while the schedule is paused or has a run going.
+   * If the run is refused, the call fails as RunAgent would.
    *
    * @generated from rpc fenceline.v1.ScheduleService.TriggerSchedule
    */
