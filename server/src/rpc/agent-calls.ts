@@ -27,15 +27,16 @@ export async function performCall(
   runtime: Runtime,
   caller: Credential,
   call: AgentCall,
+  left?: AbortSignal,
 ): Promise<RunStream | undefined> {
   const { drivers } = runtime;
   authorize(caller, AgentService.method[call.case], call.value);
   runtime.requireReady();
   switch (call.case) {
     case 'runAgent':
-      return startRun(drivers, caller, call.value);
+      return startRun(drivers, { ...caller, left }, call.value);
     case 'watchRun':
-      return watchRun(drivers, caller, call.value);
+      return watchRun(drivers, { ...caller, left }, call.value);
     case 'submitToolResult':
       await submitToolResult(drivers, caller, call.value);
       break;

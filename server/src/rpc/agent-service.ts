@@ -19,7 +19,7 @@ export function agentService(runtime: Runtime): ServiceImpl<typeof AgentService>
 
   async function* streamed(call: AgentCall, context: HandlerContext): AsyncGenerator<RunFrame> {
     const { signal } = context;
-    const stream = present(await performCall(runtime, callerOf(context), call), 'stream');
+    const stream = present(await performCall(runtime, callerOf(context), call, signal), 'stream');
     const wakeup = new Wakeup(runtime.node.timing.heartbeatMs);
     // Not only in `finally`, which never runs if the caller leaves while a frame is being written.
     const leave = (): void => {

@@ -11,7 +11,7 @@ import {
 } from '#proto';
 import type { Credential } from '../auth/credential.js';
 import { Refusal } from '../errors.js';
-import { stopping } from '../runtime/node.js';
+import { databaseUnavailable, stopping } from '../runtime/node.js';
 import type { RunStream } from '../runtime/run-stream.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { performCall } from './agent-calls.js';
@@ -59,6 +59,7 @@ export class Exchange {
           wakeup.noteSent();
           yield { $typeName: 'fenceline.v1.ExchangeResponse', replies };
         } else if (runtime.draining.aborted) throw stopping();
+        else if (runtime.cutOff) throw databaseUnavailable();
         else if (this.halfClosed && this.calls.size === 0) return;
         else await wakeup.wait();
       }
@@ -96,7 +97,7 @@ export class Exchange {
     const call: OpenCall = { id };
     this.calls.set(id, call);
     const started = request.case
-      ? performCall(this.runtime, this.caller, request)
+      ? performCall(this.runtime, this.caller, request, this.signal)
       : Promise.reject(new Refusal('invalid_request', 'An ExchangeCall needs a request'));
     started.then(
       (stream) => (stream ? this.attach(call, stream) : this.end(call)),

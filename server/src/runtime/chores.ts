@@ -1,8 +1,15 @@
 /** The polling that makes every notification optional. */
 import { readHeads } from '../store/entries.js';
-import { type DueSession, findDueSessions, findOwnedSessions, forgetDeadNodes } from '../store/nodes.js';
+import {
+  type DueSession,
+  findDueSessions,
+  findOwnedSessions,
+  forgetDeadNodes,
+  leaseUnknownOwners,
+} from '../store/nodes.js';
 import type { Drivers } from './drivers.js';
 import type { Lease } from './lease.js';
+import { databaseUnavailable } from './node.js';
 import type { Chore } from './repeat.js';
 
 const CLAIMS_AT_ONCE = 64;
@@ -36,6 +43,7 @@ export function adoptOwnedSessions(drivers: Drivers): Chore {
         drivers,
         owned.filter(({ tenant, id }) => !drivers.find(tenant, id)?.holding),
       );
+      await leaseUnknownOwners(node.database, node.timing.leaseMs);
       await forgetDeadNodes(node.database);
     },
   };
@@ -57,6 +65,17 @@ export function pollHeads(drivers: Drivers): Chore {
         // The driver may have gone idle while the query ran.
         if (head === undefined || head > log.state.head) drivers.find(log.tenant, log.id)?.catchUp();
       }
+    },
+  };
+}
+
+/** Ends the streams of a node that is cut off, whose heartbeats would keep callers from the runs' new owners. */
+export function releaseStreams(drivers: Drivers, lease: Lease): Chore {
+  return {
+    name: 'Releasing streams',
+    pauseMs: () => drivers.node.timing.leaseMs / 5,
+    async run() {
+      if (lease.lapsed) for (const { audience } of drivers.all()) audience.fail(databaseUnavailable());
     },
   };
 }

@@ -25,6 +25,11 @@ export class Lease implements Chore {
     return this.healthy && this.isRecent(performance.now()) && this.renewedAt - this.unbrokenSince >= timing.leaseMs;
   }
 
+  /** It has failed to renew for so long that others may have taken its runs. */
+  get lapsed(): boolean {
+    return !this.healthy && performance.now() - this.renewedAt > this.node.timing.leaseMs;
+  }
+
   pauseMs(): number {
     return this.healthy ? this.node.timing.leaseMs / RENEWALS_PER_LEASE : RETRY_MS;
   }

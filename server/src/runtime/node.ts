@@ -27,10 +27,14 @@ export interface Node {
 
 export const stopping = (): Refusal => new Refusal('unavailable', 'This node is stopping');
 
+export const databaseUnavailable = (): Refusal => new Refusal('unavailable', 'The database is unavailable');
+
 /** Who is calling. */
 export interface Caller {
   readonly tenant: string;
   readonly tokenId: string;
+  /** Fires when the connection that asked for a stream is gone. */
+  readonly left?: AbortSignal;
   /** Set for a token that reaches one session only, and so only that session's artifacts. */
   readonly session?: { readonly key: string };
 }

@@ -1,17 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Refusal } from '../errors.js';
 import { Appender } from '../store/append.js';
 import { Batcher } from '../store/batcher.js';
 import { type Database, untilAvailable } from '../store/database.js';
 import { readHeads } from '../store/entries.js';
 import { endAllLeases, endLease } from '../store/nodes.js';
-import { adoptOwnedSessions, claimDueSessions, pollHeads, renewRelays } from './chores.js';
+import { adoptOwnedSessions, claimDueSessions, pollHeads, releaseStreams, renewRelays } from './chores.js';
 import { enforceRetention, sweepArtifacts } from './delete-session.js';
 import { Drivers } from './drivers.js';
 import { Lease } from './lease.js';
-import { type Node, stopping } from './node.js';
+import { databaseUnavailable, type Node, stopping } from './node.js';
 import { Peers } from './peers.js';
 import { type Chore, repeat } from './repeat.js';
 
@@ -57,10 +56,15 @@ export class Runtime {
     return !this.node.draining && this.lease.healthy;
   }
 
+  /** The database has been out of reach for so long that callers should try another node. */
+  get cutOff(): boolean {
+    return this.lease.lapsed;
+  }
+
   /** Refuses at once what would otherwise hang. */
   requireReady(): void {
     if (this.node.draining) throw stopping();
-    if (!this.lease.healthy) throw new Refusal('unavailable', 'The database is unavailable');
+    if (!this.lease.healthy) throw databaseUnavailable();
   }
 
   /** Joins the cluster and begins to resume runs. Calling it again does nothing more. */
@@ -97,7 +101,9 @@ export class Runtime {
     if (!node.database.shared) await endAllLeases(node.database);
     await lease.run();
     node.peers.listen(drivers);
-    const polling = node.database.shared ? [pollHeads(drivers), renewRelays(drivers)] : [];
+    const polling = node.database.shared
+      ? [pollHeads(drivers), renewRelays(drivers), releaseStreams(drivers, lease)]
+      : [];
     for (const chore of [
       lease,
       claimDueSessions(drivers, lease),

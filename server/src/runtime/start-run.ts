@@ -72,7 +72,7 @@ async function tryStart(driver: Driver, start: Start): Promise<RunStream | undef
       throw new Refusal('request_id_reused', `The request_id ${quote(request.requestId)} came with other input before`);
     }
     await driver.sync();
-    return openStream(driver, { turn: earlier.turn, executorId, provider, reconnecting: false, after: '' });
+    return openStream(driver, caller, { turn: earlier.turn, executorId, provider, reconnecting: false, after: '' });
   }
 
   if (caller.session && request.agent && request.agent !== latestPin(seen)?.agent) {

@@ -20,12 +20,12 @@ export async function watchRun(drivers: Drivers, caller: Caller, request: WatchR
   checkIdLength(request.executorId, 'executor_id');
   return withRun(drivers, caller, request.runId, async (driver, turn) => {
     await driver.sync();
-    return openStream(driver, { ...request, turn });
+    return openStream(driver, caller, { ...request, turn });
   });
 }
 
 /** The driver's view must be fresh, or a cursor from another node could lie ahead of it. */
-export async function openStream(driver: Driver, request: StreamRequest): Promise<RunStream> {
+export async function openStream(driver: Driver, { left }: Caller, request: StreamRequest): Promise<RunStream> {
   const { turn, after, executorId, reconnecting, provider } = request;
   const { run, firstSeq, lastSeq } = await locateRun(driver, turn);
   // A key for another provider is refused here, before it can fail the run.
@@ -33,7 +33,10 @@ export async function openStream(driver: Driver, request: StreamRequest): Promis
   const stream = new RunStream(driver, { turn, after, executorId, provider, firstSeq, lastSeq });
   if (lastSeq || (!executorId && !provider?.apiKey)) return stream;
   try {
-    await driver.submit((state) => (executorId ? attachExecutor(state, turn, executorId, reconnecting) : []));
+    // A node that was frozen reads requests whose callers died long ago. They must not displace a living executor.
+    await driver.submit((state) =>
+      executorId && !left?.aborted ? attachExecutor(state, turn, executorId, reconnecting) : [],
+    );
     return stream;
   } catch (error) {
     stream.close();

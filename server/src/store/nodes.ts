@@ -21,6 +21,16 @@ export async function endAllLeases(database: Queryable): Promise<void> {
   await database.query("update fenceline.nodes set expires_at = now() - interval '1 ms'");
 }
 
+/** A node can take a session just before its first renewal, and die. Only a lease that runs out frees that session. */
+export async function leaseUnknownOwners(database: Queryable, leaseMs: number): Promise<void> {
+  await database.query(
+    `insert into fenceline.nodes (id, expires_at)
+     select distinct owner, now() + $1 * interval '1 ms' from fenceline.sessions where owner is not null
+     on conflict do nothing`,
+    [leaseMs],
+  );
+}
+
 export async function forgetDeadNodes(database: Queryable): Promise<void> {
   await database.query(
     `delete from fenceline.nodes n where expires_at < now() - interval '1 hour'

@@ -38,7 +38,7 @@ export function newJob(id: string, random: Random, home: number, previous?: Job)
     otherNode: (node + random.between(1, NODES - 1)) % NODES,
     exchange: random.chance(0.8),
     watched: random.chance(0.25),
-    toolMs: random.pick([0, 0, 20, 100, 300]),
+    toolMs: random.chance(0.15) ? 2000 : random.pick([0, 20, 200]),
     abortAfter: random.chance(0.08) ? random.between(1, 12) : undefined,
   };
 }

@@ -5,17 +5,17 @@ import { startServer, type TestServer } from '../../support/process.js';
 import { type Script, startProvider } from '../../support/provider.js';
 import { startBalancer } from './balancer.js';
 import { DatabaseLink } from './database-link.js';
-import { pgbouncerBin, startPgBouncer } from './pgbouncer.js';
+import { lacksPgBouncer, startPgBouncer } from './pgbouncer.js';
 
 export const MODEL = 'claude-sonnet-4-6';
 export const TOKEN = 'cluster-token-0123456789';
 /** For tests in which nothing may be taken over, however starved the machine is. */
 export const LONG_LEASE_MS = 60_000;
 
-/** For `describe.for(routes)`. CI installs PgBouncer, so there a missing one fails. */
+/** For `describe.for(routes)`. */
 export const routes = [
   { route: 'direct', missing: !hasPostgres },
-  { route: 'pgbouncer', missing: !hasPostgres || !(pgbouncerBin || process.env.CI) },
+  { route: 'pgbouncer', missing: lacksPgBouncer },
 ] as const;
 
 export interface ClusterOptions {
@@ -23,19 +23,19 @@ export interface ClusterOptions {
   /** Unset for the product's default. */
   readonly leaseMs?: number;
   readonly route?: 'direct' | 'pgbouncer';
-  /** Behind PgBouncer, `false` leaves the nodes without notifications. */
-  readonly listens?: boolean;
   /** Defaults to a new database on the shared Postgres. */
   readonly databaseUrl?: string;
   readonly script?: Script;
   /** Another build of the CLI. */
   readonly main?: string;
+  readonly env?: Record<string, string>;
 }
 
 /** `fenceline serve` processes on one database and one provider, started together, until the test ends. */
-export async function startCluster({ size = 2, leaseMs, route, listens = true, ...options }: ClusterOptions) {
+export async function startCluster({ size = 2, leaseMs, route, ...options }: ClusterOptions) {
   const databaseUrl = options.databaseUrl ?? (await freshDatabase('postgres')).FENCELINE_DATABASE_URL;
-  const pooledUrl = route === 'pgbouncer' ? await startPgBouncer(databaseUrl) : undefined;
+  const pooler = route === 'pgbouncer' ? await startPgBouncer(databaseUrl) : undefined;
+  onTestFinished(() => pooler?.stop());
   const provider = await startProvider(options.script);
   onTestFinished(provider.close);
   const running = new Set<string>();
@@ -44,10 +44,11 @@ export async function startCluster({ size = 2, leaseMs, route, listens = true, .
     const link = new DatabaseLink();
     const env = {
       ...provider.env,
+      ...options.env,
       FENCELINE_HOME: scratchFolder(),
       FENCELINE_TOKEN: TOKEN,
-      FENCELINE_DATABASE_URL: await link.to(pooledUrl ?? databaseUrl),
-      ...(pooledUrl && listens && { FENCELINE_DATABASE_LISTEN_URL: await link.to(databaseUrl) }),
+      FENCELINE_DATABASE_URL: await link.to(pooler?.url ?? databaseUrl),
+      ...(pooler && { FENCELINE_DATABASE_LISTEN_URL: await link.to(databaseUrl) }),
     };
     const boots: TestServer[] = [];
     const server = () => boots[boots.length - 1];

@@ -2,14 +2,18 @@ import { spawn } from 'node:child_process';
 import { chmodSync, existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { onTestFinished, vi } from 'vitest';
+import { vi } from 'vitest';
+import { hasPostgres } from '../../support/databases.js';
 import { freePort, sql, unprivileged } from '../../support/postgres.js';
 
-export const pgbouncerBin = ['/usr/sbin', ...(process.env.PATH ?? '').split(':')]
+const pgbouncerBin = ['/usr/sbin', ...(process.env.PATH ?? '').split(':')]
   .map((folder) => join(folder, 'pgbouncer'))
   .find(existsSync);
 
-/** Returns the URL that reaches `url` through PgBouncer in transaction mode. */
+/** In CI a missing one fails the tests, instead of skipping them. */
+export const lacksPgBouncer = !hasPostgres || !(pgbouncerBin || process.env.CI);
+
+/** PgBouncer in transaction mode, in front of the database at `url`. */
 export async function startPgBouncer(url: string) {
   if (!pgbouncerBin) throw new Error('PgBouncer is not installed');
   const pooled = new URL(url);
@@ -32,11 +36,13 @@ server_login_retry = 1
 `;
   writeFileSync(join(folder, 'pgbouncer.ini'), settings);
   const child = spawn(pgbouncerBin, ['pgbouncer.ini'], { ...unprivileged, cwd: folder, stdio: 'ignore' });
-  onTestFinished(() => {
-    child.kill('SIGKILL');
-    rmSync(folder, { recursive: true });
-  });
   pooled.port = String(port);
   await vi.waitFor(() => sql(pooled.href, 'select 1'), 30_000);
-  return pooled.href;
+  return {
+    url: pooled.href,
+    stop() {
+      child.kill('SIGKILL');
+      rmSync(folder, { recursive: true });
+    },
+  };
 }

@@ -1,0 +1,5 @@
+import { describe } from 'vitest';
+import { freshDatabase, hasPostgres } from '../support/databases.js';
+import { anyNodeTests } from './any-node.js';
+
+describe.skipIf(!hasPostgres)('two nodes', () => anyNodeTests(() => freshDatabase('postgres')));
