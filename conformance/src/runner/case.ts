@@ -6,7 +6,7 @@ export interface Case<Rig> {
   readonly name: string;
   /** An anchor in docs/protocol.md. */
   readonly rule: string;
-  /** It would disturb other cases, so it runs by itself. */
+  /** It would disturb other cases, or they would disturb it, so it runs by itself. */
   readonly alone?: boolean;
   run(rig: Rig): Promise<void>;
 }

@@ -22,6 +22,7 @@ export const artifactCases: ServerCase[] = [
     name: 'artifact/over-4-mib',
     rule: 'frame-size',
     grpcOnly: true,
+    alone: true,
     async run(t) {
       const data = Buffer.concat([uniquePng(), randomBytes(4_300_000)]);
       const ref = await t.put(data, 'image/png');

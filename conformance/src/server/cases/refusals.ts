@@ -98,6 +98,7 @@ export const refusalCases: ServerCase[] = [
     name: 'limits/large-text-comes-in-pieces',
     rule: 'frame-size',
     grpcOnly: true,
+    alone: true,
     async run(t) {
       const prompt = 'é'.repeat(2_200_000);
       const run = await t.run({}, { prompt });

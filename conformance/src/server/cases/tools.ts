@@ -196,6 +196,7 @@ export const toolCases: ServerCase[] = [
     name: 'limits/large-tool-output-goes-by-ref',
     rule: 'frame-size',
     grpcOnly: true,
+    alone: true,
     async run(t) {
       const whole = JSON.stringify(unique() + 'x'.repeat(4_300_000));
       const run = await t.run(oneCall(), {}, { tool: () => output(whole) });
