@@ -45,7 +45,7 @@ test('a timeout says what was awaited, and still cleans up', async () => {
   };
   const [result] = await run([job('a/waits', waits)], { timeoutMs: 20 });
   expect(result).toMatchObject({ status: 'failed', mismatch: { expected: 'a miracle' } });
-  expect(cleaned).toEqual(['second', 'first']);
+  expect(cleaned).toEqual(['first', 'second']);
 });
 
 test('a case that leaves something behind does not pass', async () => {

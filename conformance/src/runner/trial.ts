@@ -23,7 +23,7 @@ export class Trial {
     return this.#ended.signal;
   }
 
-  /** Runs after the case however it ends, latest first. */
+  /** Runs after the case however it ends, in the order given. */
   defer(cleanup: () => unknown): void {
     this.#cleanups.push(cleanup);
   }
@@ -56,7 +56,7 @@ export class Trial {
   async end(): Promise<unknown[]> {
     this.#ended.abort();
     const errors: unknown[] = [];
-    for (let cleanup = this.#cleanups.pop(); cleanup; cleanup = this.#cleanups.pop()) {
+    for (let cleanup = this.#cleanups.shift(); cleanup; cleanup = this.#cleanups.shift()) {
       try {
         await cleanup();
       } catch (error) {
