@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
+import { freePort } from '../../server/test/support/postgres.js';
 import { openAdapterSuite } from '../src/adapter/suite.js';
 import { ADAPTER_TOKEN, startProbeAdapter } from './support/probe-adapter.js';
-import { freePort, problems, runSuite } from './support/run.js';
+import { problems, runSuite } from './support/run.js';
 
 async function check(fault, globs, options) {
   const port = await freePort();

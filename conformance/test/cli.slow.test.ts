@@ -5,8 +5,9 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, test } from 'vitest';
+import { freePort } from '../../server/test/support/postgres.js';
 import { ADAPTER_TOKEN, PROVIDER_KEY, startProbeAdapter } from './support/probe-adapter.js';
-import { freePort, runCli } from './support/run.js';
+import { runCli } from './support/run.js';
 
 const env = { FENCELINE_TOKEN: 'some-token', FENCELINE_ADAPTER_TOKEN: ADAPTER_TOKEN };
 

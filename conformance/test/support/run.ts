@@ -3,7 +3,6 @@ import { fileURLToPath } from 'node:url';
 import { describeResult, explain, isBad } from '../../src/report/report.js';
 import { runJobs } from '../../src/runner/run.js';
 import { selectJobs } from '../../src/runner/select.js';
-import { listen } from '../../src/wire/listen.js';
 
 export const built = (path: string) => fileURLToPath(new URL(`../../../dist/${path}`, import.meta.url));
 
@@ -31,11 +30,4 @@ export function runCli(args: string[], env = {}): Promise<{ code: number; stdout
       resolve({ code: error ? Number(error.code) : 0, stdout, stderr }),
     );
   });
-}
-
-/** An adapter must know the runner's port before the runner starts. */
-export async function freePort() {
-  const listener = await listen(() => {}, { host: '127.0.0.1', port: 0 });
-  await listener.close();
-  return Number(new URL(listener.url).port);
 }
