@@ -44,7 +44,11 @@ export async function execute({ target, catalogue, secrets, open }: Plan, flags:
   const suite = await open();
   // The first signal lets the cases in progress delete what they made. A second one ends the process.
   const interrupted = new AbortController();
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => interrupted.abort());
+  const interrupt = (): void => {
+    console.error('Stopping after the cases in progress.');
+    interrupted.abort();
+  };
+  process.once('SIGINT', interrupt).once('SIGTERM', interrupt);
   const terminal = new Terminal(process.stdout, selected.length, flags.verbose ?? false);
   const results = await runJobs(suite, selectJobs(suite.jobs, globs), {
     concurrency: flags.concurrency,

@@ -16,7 +16,15 @@ test('every cited rule exists, once, and every rule is cited', () => {
 test('the table of error codes agrees with the statuses that the cases expect', () => {
   const rows = [...protocol.matchAll(/^\| `([a-z_]+)` \| `([A-Z_]+)` \|/gm)].map(([, code, status]) => [code, status]);
   const expected = Object.entries(statuses).map(([code, status]) => [code, statusName(status)]);
-  const beyondACaller = ['overloaded', 'newer_format', 'artifact_corrupt', 'unavailable', 'internal'];
+  const beyondACaller = [
+    'overloaded',
+    'newer_format',
+    'artifact_corrupt',
+    'unavailable',
+    'internal',
+    'tools_unavailable',
+    'schedule_configured',
+  ];
   expect(rows.filter(([code]) => !beyondACaller.includes(code)).sort()).toEqual(expected.sort());
 });
 

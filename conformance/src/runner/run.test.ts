@@ -63,21 +63,10 @@ test('once the target is lost, the other cases count against it without running'
   ]);
 });
 
-test('an interrupt ends the case in progress, which cleans up', async () => {
+test('an interrupt lets the case in progress finish, and the rest count against the run', async () => {
   const interrupt = new AbortController();
-  let cleaned = false;
-  const interrupted = (trial) => {
-    trial.defer(() => {
-      cleaned = true;
-    });
-    interrupt.abort();
-    return hangs();
-  };
-  expect(await statuses([job('a/one', interrupted), job('a/two')], { signal: interrupt.signal })).toEqual([
-    'error',
-    'error',
-  ]);
-  expect(cleaned).toBe(true);
+  const jobs = [job('a/one', async () => interrupt.abort()), job('a/two')];
+  expect(await statuses(jobs, { signal: interrupt.signal })).toEqual(['passed', 'error']);
 });
 
 const named = [

@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { Code, ConnectError } from '@connectrpc/connect';
 import pMap from 'p-map';
 import { ErrorDetailSchema } from '#proto';
@@ -26,7 +25,7 @@ export interface RunOptions {
   readonly concurrency: number;
   readonly timeoutMs: number;
   readonly knownFailing?: KnownFailing;
-  /** Stops the run. Cases in progress still clean up. */
+  /** Starts no more cases. Those in progress finish: a call that was cut could make a session after the cleanup. */
   readonly signal?: AbortSignal;
   readonly onResult?: (result: Result) => void;
 }
@@ -37,12 +36,11 @@ class Timeout extends Mismatch {}
 export async function runJobs(suite: Suite, jobs: readonly Job[], options: RunOptions): Promise<Result[]> {
   const results = new Map<Job, Result>();
   let lost: string | undefined;
-  if (options.signal) setMaxListeners(options.concurrency + 1, options.signal);
 
   async function attempt(job: Job, trial: Trial): Promise<Outcome> {
     if (options.signal?.aborted) return { status: 'error', message: 'Not run: interrupted.' };
     if (lost) return { status: 'error', message: `Not run: ${lost}` };
-    let error = await race(job, trial, options).catch((thrown: unknown) => thrown);
+    let error = await race(job, trial, options.timeoutMs).catch((thrown: unknown) => thrown);
     const [leftover] = await trial.end();
     if (leftover && (!error || error instanceof Skip)) error = new Error(`Cleaning up failed: ${messageOf(leftover)}`);
     if (error instanceof Timeout || isOutage(error)) {
@@ -79,15 +77,12 @@ export async function runJobs(suite: Suite, jobs: readonly Job[], options: RunOp
   return jobs.flatMap((job) => results.get(job) ?? []);
 }
 
-function race(job: Job, trial: Trial, { timeoutMs, signal }: RunOptions): Promise<void> {
+function race(job: Job, trial: Trial, timeoutMs: number): Promise<void> {
   return new Promise((resolve, reject) => {
     const expire = (): void =>
       reject(new Timeout('the wait', trial.awaiting ?? 'an answer to the last call', `none in ${timeoutMs / 1000} s`));
     const timer = setTimeout(expire, timeoutMs);
     trial.defer(() => clearTimeout(timer));
-    const interrupt = (): void => reject(new Error('Interrupted.'));
-    signal?.addEventListener('abort', interrupt);
-    trial.defer(() => signal?.removeEventListener('abort', interrupt));
     job.run(trial).then(resolve, reject);
   });
 }

@@ -32,8 +32,6 @@ const byStatus = [
     [
       'provider_key_missing',
       'adapter_unavailable',
-      'tools_unavailable',
-      'schedule_configured',
       'session_busy',
       'call_not_dispatched',
       'call_finished',
@@ -46,7 +44,7 @@ const byStatus = [
   [Code.ResourceExhausted, ['limit_exceeded']],
 ] as const;
 
-/** The codes that a caller can bring about. */
+/** The codes that a caller can bring about safely. */
 export type ErrorCode = (typeof byStatus)[number][1][number];
 
 export const statuses = Object.fromEntries(

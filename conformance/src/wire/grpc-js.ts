@@ -102,12 +102,10 @@ function readable(stream: NodeJS.ReadableStream): Promise<void> {
 }
 
 function toConnectError({ code, details, metadata }: ServiceError): ConnectError {
-  const error = new ConnectError(details, code as number);
-  const [status] = metadata.get('grpc-status-details-bin');
-  // grpc-js leaves google.rpc.Status as bytes.
-  if (Buffer.isBuffer(status)) {
-    const trailer = new Headers({ 'grpc-status-details-bin': status.toString('base64') });
-    error.details = findTrailerError(trailer)?.details ?? [];
-  }
+  // grpc-js leaves google.rpc.Status as bytes, and decodes only some of the escapes in its own message.
+  const [bytes] = metadata.get('grpc-status-details-bin');
+  const status = bytes && findTrailerError(new Headers({ 'grpc-status-details-bin': bytes.toString('base64') }));
+  const error = new ConnectError(status ? status.rawMessage : details, code as number);
+  if (status) error.details = status.details;
   return error;
 }

@@ -1,10 +1,10 @@
 import { ConnectError, createClient } from '@connectrpc/connect';
 import { connectNodeAdapter } from '@connectrpc/connect-node';
-import { AgentService, ArtifactService, HostService, ModelService, ScheduleService, SessionService } from '#proto';
-import { connect } from '../../src/wire/connection.js';
+import * as proto from '#proto';
+import { bearer, connect } from '../../src/wire/connection.js';
 import { listen } from '../../src/wire/listen.js';
 
-const services = [AgentService, SessionService, ArtifactService, ScheduleService, HostService, ModelService];
+const services = Object.values(proto).filter(({ kind }) => kind === 'service');
 
 /**
  * A server that forwards to a real one, except as `fault` says. A method of `fault` replaces the
@@ -17,7 +17,7 @@ export async function startProxy(url: string, fault) {
 
   function handle(name, request, { requestHeader, signal }) {
     const sent = requestHeader.get('authorization')?.replace('Bearer ', '');
-    const headers = { authorization: `Bearer ${fault.token?.(sent) ?? sent}` };
+    const headers = bearer(fault.token?.(sent) ?? sent);
     const call = (rpc) => (message) => clients[rpc](message, { headers, signal });
     const real = Object.fromEntries(Object.keys(clients).map((rpc) => [rpc, call(rpc)]));
     return fault[name] ? fault[name](request, real) : real[name](request);
