@@ -37,7 +37,7 @@ export async function followRun(agent: Agent, stream: RunStream, options: Follow
     if (interrupted || controller.signal.aborted) return;
     const runId = await stream.runId;
     if (decision) return agent.decide(runId, id, decision);
-    note(`The run is waiting. Answer with: fenceline approvals approve ${runId}`, 'yellow');
+    note(`The run is waiting. Answer with: fenceline approvals approve ${runId} ${id}`, 'yellow');
     leftWaiting = true;
     stream.detach();
   }

@@ -3,6 +3,7 @@ import { Argument, Command, Option } from 'commander';
 import { version } from '../package-path.js';
 import { addClientCommands } from './client-commands.js';
 import { exitCodes, UsageError } from './exit-codes.js';
+import { addManageCommands } from './manage-commands.js';
 import { wholeNumber } from './options.js';
 import { note } from './terminal.js';
 
@@ -47,6 +48,7 @@ config
   .action(async () => (await import('./config.js')).printSchema());
 
 addClientCommands(program);
+addManageCommands(program);
 
 // The reader has gone, as in `fenceline runs list | head`.
 process.stdout.on('error', ({ code }) => process.exit(code === 'EPIPE' ? exitCodes.brokenPipe : exitCodes.failure));
