@@ -1,5 +1,5 @@
 import type { Transport } from '@connectrpc/connect';
-import { type Logger, pino } from 'pino';
+import type { Logger } from 'pino';
 import { ConfigError } from '#client';
 import { Keyring } from './auth/keyring.js';
 import { newToken } from './auth/secrets.js';
@@ -7,9 +7,11 @@ import { loadConfig } from './config/config.js';
 import type { Settings } from './config/settings.js';
 import { messageOf } from './errors.js';
 import { homeOf } from './home.js';
+import { allowOrigins, checkOrigin } from './net/cors.js';
 import { type Address, type Listener, listen } from './net/listen.js';
 import { httpHandler } from './rpc/http.js';
 import { inProcessTransport } from './rpc/in-process.js';
+import { metricsPage } from './rpc/metrics-page.js';
 import { routes } from './rpc/routes.js';
 import { AdapterRegistry } from './runtime/adapter-registry.js';
 import { Catalog } from './runtime/catalog.js';
@@ -18,6 +20,7 @@ import { Scheduler } from './schedules/scheduler.js';
 import { Schedules } from './schedules/schedules.js';
 import { type Database, isUnavailable } from './store/database.js';
 import { migrate } from './store/migrate.js';
+import { openTelemetry } from './telemetry/telemetry.js';
 
 export interface HostOptions extends Settings {
   /** Defaults to `FENCELINE_DATABASE_URL`. Without one, the database is embedded in `home`. */
@@ -28,6 +31,8 @@ export interface HostOptions extends Settings {
   readonly token?: string;
   /** Where remote adapters reach this node or any other. Defaults to the address that it listens on. */
   readonly publicUrl?: string;
+  /** The origins, such as `https://app.example`, whose pages may call. By default none may. */
+  readonly corsOrigins?: readonly string[];
   readonly logger?: Logger;
   /** Where the variables above and the providers' keys are read. Defaults to `process.env`. */
   readonly env?: NodeJS.ProcessEnv;
@@ -51,10 +56,12 @@ export { newToken };
 
 /** Opens and migrates the database, and builds one node on it. */
 export async function createHost(options: HostOptions = {}): Promise<Host> {
-  const { env = process.env, publicUrl = '', logger = pino(pino.destination(2)) } = options;
+  const { env = process.env, publicUrl = '' } = options;
   const config = await loadConfig(options, env);
   const { models, agents, limits, timing, retentionDays } = config;
   const token = options.token || env.FENCELINE_TOKEN || newToken();
+  const origins = options.corsOrigins?.map(checkOrigin) ?? [];
+  const { logger, observer, metrics } = await openTelemetry(env, token, options.logger);
   const database = await config
     .connect(logger)
     .then(() => openDatabase(options, env))
@@ -68,6 +75,7 @@ export async function createHost(options: HostOptions = {}): Promise<Host> {
     limits,
     timing,
     logger,
+    observer,
     retentionDays,
     publicUrl,
     database,
@@ -83,7 +91,7 @@ export async function createHost(options: HostOptions = {}): Promise<Host> {
   async function close(): Promise<void> {
     await runtime.drain();
     await listener?.close();
-    await Promise.all([config.disconnect(), database.close()]);
+    await Promise.all([config.disconnect(), database.close(), observer.close()]);
   }
 
   async function join(): Promise<void> {
@@ -101,8 +109,13 @@ export async function createHost(options: HostOptions = {}): Promise<Host> {
     token,
     transport: inProcessTransport(services, { token, readMaxBytes: limits.requestBytes, start }),
     start,
-    async listen({ port = DEFAULT_ADDRESS.port, host = DEFAULT_ADDRESS.host } = {}) {
-      listener = await listen(httpHandler(runtime, services), { port, host });
+    async listen({ port = DEFAULT_ADDRESS.port, host = DEFAULT_ADDRESS.host, tls } = {}) {
+      const handler = httpHandler(
+        runtime,
+        services,
+        metricsPage(runtime, keyring, metrics, env.FENCELINE_METRICS_TOKEN),
+      );
+      listener = await listen(allowOrigins(origins, handler), { port, host, tls }, timing);
       runtime.node.publicUrl ||= reachable(listener.url);
       await start();
       return reachable(listener.url);

@@ -4,6 +4,8 @@ const MiB = 1024 * 1024;
 
 export const defaultLimits = {
   requestBytes: 48 * MiB,
+  /** Of one request, at every level: it bounds the memory that decoding takes. */
+  requestFields: 250_000,
   artifactBytes: 32 * MiB,
   toolsPerAgent: 512,
   jsonDepth: 128,
@@ -20,6 +22,13 @@ export const defaultLimits = {
   scheduleInputBytes: 256 * 1024,
   /** How many occurrences each schedule remembers. */
   scheduleHistory: 1000,
+
+  // On each node. Past these, new work is shed as `overloaded`.
+  runsPerNode: 20_000,
+  runsPerTenant: 10_000,
+  streamsPerTenant: 30_000,
+  /** Of all the requests that are being read or answered. */
+  bufferedBytes: 192 * MiB,
 };
 
 export type Limits = Readonly<typeof defaultLimits>;

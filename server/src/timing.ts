@@ -12,6 +12,10 @@ export const defaultTiming = {
   mcpConnectMs: 30_000,
   /** How long a due schedule waits for an adapter, an MCP server or an agent that is missing. */
   scheduleRetryMs: 60_000,
+  /** How long a request message may take to arrive. */
+  requestMs: 120_000,
+  /** How long a connection may move no bytes. Longer than proxies keep theirs, so that they close first. */
+  idleConnectionMs: 120_000,
 };
 
 export type Timing = Readonly<typeof defaultTiming>;

@@ -4,8 +4,9 @@ import { version } from '../package-path.js';
 import { addClientCommands } from './client-commands.js';
 import { exitCodes, UsageError } from './exit-codes.js';
 import { addManageCommands } from './manage-commands.js';
-import { wholeNumber } from './options.js';
+import { repeatable, wholeNumber } from './options.js';
 import { note } from './terminal.js';
+import { addTokenCommands } from './token-commands.js';
 
 const program = new Command('fenceline')
   .description('A server that runs LLM agent loops durably.')
@@ -20,6 +21,9 @@ program
   .option('--host <host>', 'the address to listen on', '127.0.0.1')
   .option('--config <file>', 'models, agents, MCP servers, schedules and limits, in YAML or JSON')
   .option('--public-url <url>', 'where remote adapters reach this server')
+  .option('--cors-origin <origin>', 'let pages from this origin call; can be repeated', repeatable)
+  .option('--tls-cert <file>', 'serve only TLS, with this PEM certificate chain')
+  .option('--tls-key <file>', "the certificate's PEM private key")
   .option('--lease-ms <ms>', 'how long a silent node keeps its runs (default: 5000)', wholeNumber)
   .action(async (options) => (await import('./serve.js')).serve(options));
 
@@ -49,6 +53,7 @@ config
 
 addClientCommands(program);
 addManageCommands(program);
+addTokenCommands(program);
 
 // The reader has gone, as in `fenceline runs list | head`.
 process.stdout.on('error', ({ code }) => process.exit(code === 'EPIPE' ? exitCodes.brokenPipe : exitCodes.failure));

@@ -29,7 +29,7 @@ export function foldRun(before: RunState, record: LogRecord, atMs: number): RunS
     case 'attemptStarted': {
       const { fresh, requests } = present(run.step, 'step');
       const open = { kind: 'send', grantSha256: kind.value.grantSha256, fenced: false, orphaned: false } as const;
-      const attempt = { started: kind.value, lookedUp: false, open };
+      const attempt = { started: kind.value, startedAtMs: atMs, lookedUp: false, open };
       return withStep(run, { attempt, requests: requests + 1, fresh: fresh && kind.value.summarizes !== undefined });
     }
     case 'attemptFenced':
@@ -49,7 +49,7 @@ export function foldRun(before: RunState, record: LogRecord, atMs: number): RunS
     case 'toolDispatched':
       return withCall(run, kind.value.callId, ({ spec }) => {
         const deadlineMs = atMs + (spec?.timeoutMs || DEFAULT_TOOL_TIMEOUT_MS);
-        return { phase: 'running', onHost: kind.value.onHost, deadlineMs };
+        return { phase: 'running', onHost: kind.value.onHost, dispatchedAtMs: atMs, deadlineMs };
       });
     case 'toolFinished': {
       const { callId, outcome } = present(toolResultOf(record), 'tool result');

@@ -78,6 +78,7 @@ export interface StepState {
 
 export interface AttemptState {
   readonly started: AttemptStarted;
+  readonly startedAtMs: number;
   readonly ended?: AttemptEnded;
   readonly lookedUp: boolean;
   /** The send or lookup that the owner has in flight. */
@@ -108,6 +109,7 @@ export interface CallState {
   readonly phase: 'new' | 'asked' | 'decided' | 'running' | 'in_doubt' | 'finished';
   readonly decision?: PermissionDecided;
   readonly onHost?: boolean;
+  readonly dispatchedAtMs?: number;
   readonly deadlineMs?: number;
   /** The ToolFailure code, once it has failed. */
   readonly failure?: string;

@@ -30,6 +30,8 @@ export interface Model {
 export interface CallOptions {
   /** Aborts the provider call, except that a model which outlives the host carries on after `HOST_GONE`. */
   readonly signal?: AbortSignal;
+  /** W3C trace context, when the server traces. */
+  readonly traceparent?: string;
 }
 
 /** The abort reason of a node that lost its session: another node may still want the reply. */

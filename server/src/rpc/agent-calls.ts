@@ -30,13 +30,15 @@ export async function performCall(
   left?: AbortSignal,
 ): Promise<RunStream | undefined> {
   const { drivers } = runtime;
+  const { load } = runtime.node;
   authorize(caller, AgentService.method[call.case], call.value);
   runtime.requireReady();
   switch (call.case) {
     case 'runAgent':
-      return startRun(drivers, { ...caller, left }, call.value);
+      load.admitRun(caller.tenant, drivers);
+      return load.opening(caller.tenant, 1, () => startRun(drivers, { ...caller, left }, call.value));
     case 'watchRun':
-      return watchRun(drivers, { ...caller, left }, call.value);
+      return load.opening(caller.tenant, 0, () => watchRun(drivers, { ...caller, left }, call.value));
     case 'submitToolResult':
       await submitToolResult(drivers, caller, call.value);
       break;

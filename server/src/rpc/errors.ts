@@ -1,21 +1,33 @@
-import { ConnectError, createContextKey, createContextValues, type Interceptor } from '@connectrpc/connect';
+import { Code, ConnectError, createContextKey, createContextValues, type Interceptor } from '@connectrpc/connect';
 import type { UniversalHandler, UniversalServerRequest, UniversalServerResponse } from '@connectrpc/connect/protocol';
-import type { Logger } from 'pino';
 import { Refusal } from '../errors.js';
+import type { Node } from '../runtime/node.js';
 
 /** A streaming handler starts before its body is read, so it is told of a refusal too. */
 const refusalKey = createContextKey<Refusal | undefined>(undefined);
 
-/** Anything but a refusal is logged, and its caller learns nothing of it. */
-export function refusalOf(error: unknown, logger: Logger): Refusal {
-  if (error instanceof Refusal) return error;
-  logger.error({ err: error }, 'A call failed unexpectedly');
-  return new Refusal('internal', "Something went wrong; the server's log has the cause");
+const MAX_CAUSE_CHARS = 300;
+
+export const undecodable = (cause: string): Refusal =>
+  new Refusal('invalid_request', `The request cannot be decoded: ${cause.slice(0, MAX_CAUSE_CHARS).toWellFormed()}`);
+
+/** Counts a failed call. Anything but a refusal is logged, and its caller learns nothing of it. */
+export function refusalOf(error: unknown, { logger, observer }: Node): Refusal {
+  if (!(error instanceof Refusal)) logger.error({ err: error }, 'A call failed unexpectedly');
+  const refusal =
+    error instanceof Refusal ? error : new Refusal('internal', "Something went wrong; the server's log has the cause");
+  observer.refused(refusal);
+  return refusal;
 }
 
-export function translateErrors(logger: Logger): Interceptor {
-  const translate = (error: unknown): ConnectError =>
-    error instanceof ConnectError ? error : refusalOf(error, logger).toConnectError();
+export function translateErrors(node: Node): Interceptor {
+  function translate(error: unknown): ConnectError {
+    if (!(error instanceof ConnectError)) return refusalOf(error, node).toConnectError();
+    // How Connect reports a stream's message that is not valid protobuf, or not valid JSON.
+    const unparsed =
+      error.details.length === 0 && (error.code === Code.Internal || error.code === Code.InvalidArgument);
+    return unparsed ? translate(undecodable(error.rawMessage)) : error;
+  }
 
   async function* translated<T>(messages: AsyncIterable<T>): AsyncGenerator<T> {
     try {
@@ -26,9 +38,9 @@ export function translateErrors(logger: Logger): Interceptor {
   }
 
   return (next) => async (request) => {
+    const refusal = request.contextValues.get(refusalKey);
+    if (refusal) throw refusal.toConnectError();
     try {
-      const refusal = request.contextValues.get(refusalKey);
-      if (refusal) throw refusal;
       const response = await next(request);
       return response.stream ? { ...response, message: translated(response.message) } : response;
     } catch (error) {
@@ -44,8 +56,6 @@ export function refuse(
   refusal: Refusal,
 ): Promise<UniversalServerResponse> {
   const body = { [Symbol.asyncIterator]: () => ({ next: () => Promise.reject(refusal.toConnectError()) }) };
-  const type = request.method === 'GET' ? 'application/json' : request.header.get('content-type');
-  const header = new Headers({ 'content-type': type ?? '' });
-  const contextValues = createContextValues().set(refusalKey, refusal);
-  return handler({ ...request, method: 'POST', header, body, contextValues });
+  const header = new Headers({ 'content-type': request.header.get('content-type') ?? '' });
+  return handler({ ...request, header, body, contextValues: createContextValues().set(refusalKey, refusal) });
 }

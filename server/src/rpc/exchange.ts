@@ -164,7 +164,7 @@ export class Exchange {
   }
 
   private describe(error: unknown): ExchangeError {
-    const { status, message, code, fields } = refusalOf(error, this.runtime.node.logger);
+    const { status, message, code, fields } = refusalOf(error, this.runtime.node);
     return create(ExchangeErrorSchema, { status, message, detail: { code, ...fields } });
   }
 }

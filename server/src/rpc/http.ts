@@ -2,13 +2,15 @@ import type { ConnectRouter } from '@connectrpc/connect';
 import { connectNodeAdapter } from '@connectrpc/connect-node';
 import type { HttpHandler, HttpRequest, HttpResponse } from '../net/listen.js';
 import type { Runtime } from '../runtime/runtime.js';
+import type { Page } from './metrics-page.js';
 
 /** Connect, gRPC and gRPC-Web, and the plain pages beside them. */
-export function httpHandler(runtime: Runtime, routes: (router: ConnectRouter) => void): HttpHandler {
+export function httpHandler(runtime: Runtime, routes: (router: ConnectRouter) => void, metrics: Page): HttpHandler {
   function servePage(request: HttpRequest, response: HttpResponse): void {
     const path = request.url?.split('?', 1)[0];
     if (path === '/healthz') reply(response, 200, 'ok');
     else if (path === '/readyz') reply(response, runtime.ready ? 200 : 503, runtime.ready ? 'ready' : 'not ready');
+    else if (path === '/metrics') void metrics(request).then(([status, text]) => reply(response, status, text));
     else reply(response, 404, 'not found');
   }
 
@@ -25,6 +27,6 @@ export function httpHandler(runtime: Runtime, routes: (router: ConnectRouter) =>
 
 function reply(response: HttpResponse, status: number, text: string): void {
   response.statusCode = status;
-  response.setHeader('content-type', 'text/plain');
-  response.end(`${text}\n`);
+  response.setHeader('content-type', 'text/plain; version=0.0.4; charset=utf-8');
+  response.end(`${text.trimEnd()}\n`);
 }

@@ -20,11 +20,14 @@ export class Audience {
 
   join(stream: RunStream): void {
     this.streams.add(stream);
+    this.driver.node.load.streams.add(this.driver.log.tenant, 1);
     this.follow();
   }
 
   leave(stream: RunStream): void {
-    if (this.streams.delete(stream)) this.driver.wake();
+    if (!this.streams.delete(stream)) return;
+    this.driver.node.load.streams.add(this.driver.log.tenant, -1);
+    this.driver.wake();
   }
 
   hasExecutor(turn: number, executorId: string): boolean {

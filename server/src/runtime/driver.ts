@@ -152,6 +152,7 @@ export class Driver {
       node.peers.announce(log);
       this.effects.perform(draft.records, before);
       this.audience.publish();
+      node.observer.committed(append, before);
     }
     if (!this.stale) this.lostOwner = undefined;
     this.faulted = false;

@@ -20,6 +20,10 @@ export class Drivers {
     return this.active.values();
   }
 
+  get size(): number {
+    return this.active.size;
+  }
+
   find(tenant: string, id: string): Driver | undefined {
     return this.active.get(nameOf(tenant, id));
   }

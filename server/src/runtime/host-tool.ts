@@ -35,6 +35,7 @@ export async function runHostTool(
     runId: runIdOf(log.id, turn),
     callId: call.id,
     idempotencyKey: idempotencyKeyOf(log, call),
+    traceparent: node.observer.traceparent(log, turn, call.id) || undefined,
     signal,
     fence,
   });

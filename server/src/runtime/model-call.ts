@@ -111,7 +111,9 @@ export class ModelCall {
   private async send(model: Model): Promise<ModelOutcome | undefined> {
     const { reader, driver } = this;
     const request = this.request();
-    for await (const chunk of model.send(request, this.context(), { signal: this.controller.signal })) {
+    const { turn } = present(this.state.run, 'run');
+    const traceparent = driver.node.observer.traceparent(driver.log, turn, request.requestId) || undefined;
+    for await (const chunk of model.send(request, this.context(), { signal: this.controller.signal, traceparent })) {
       if (!reader.hasContent && reader.isContent(chunk)) {
         if (!this.fenced && !(await this.wasFenced())) return this.unfenced();
         this.allow(driver.node.timing.idleMs, 'The model went silent');

@@ -3,8 +3,10 @@ import { Refusal } from '../errors.js';
 import type { Limits } from '../limits.js';
 import type { Appender } from '../store/append.js';
 import type { Database } from '../store/database.js';
+import type { Observer } from '../telemetry/observer.js';
 import type { Timing } from '../timing.js';
 import type { Catalog } from './catalog.js';
+import type { Load } from './load.js';
 import type { Peers } from './peers.js';
 
 /** What all the sessions on one server process share. */
@@ -17,7 +19,9 @@ export interface Node {
   readonly peers: Peers;
   readonly limits: Limits;
   readonly timing: Timing;
+  readonly load: Load;
   readonly logger: Logger;
+  readonly observer: Observer;
   /** A session's committed head, from a query that all runs share and that outlasts an outage. */
   readHead(sessionKey: string): Promise<number | undefined>;
   /** Where remote adapters reach ModelContextService. */

@@ -5,6 +5,7 @@ import { type AgentSettings, AgentSettingsSchema, PermissionMode, type Provider 
 import { quote, Refusal } from '../errors.js';
 import { checkLimit } from '../limits.js';
 import { policyOf } from '../loop/policy.js';
+import { precompile } from '../tools/schema.js';
 import { checkSettings } from './check-settings.js';
 import type { Node } from './node.js';
 
@@ -33,6 +34,9 @@ export async function resolvePin(
   const chosen = agent ? await hostSettings(node, agent) : keepUnset(current?.settings, choice.settings);
   const settings = { ...chosen, model: catalog.qualify(chosen.model, provider) };
   checkLimit(limits, 'settingsBytes', toBinary(AgentSettingsSchema, settings).length, 'The size of the settings');
+  await precompile(
+    settings.tools?.tools.slice(0, limits.toolsPerAgent).map((tool) => tool.inputSchemaJson || '{}') ?? [],
+  );
   checkSettings(limits, settings);
   const model = await catalog.model(tenant, settings.model, provider?.apiKey ? provider : undefined);
   const problem = settings.paramsJson && model.paramsProblem?.(settings.paramsJson);

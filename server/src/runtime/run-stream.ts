@@ -132,6 +132,7 @@ export class RunStream {
       tool: call.tool,
       inputJson: call.inputJson,
       idempotencyKey: idempotencyKeyOf(this.driver.log, call),
+      traceparent: this.driver.node.observer.traceparent(this.driver.log, run.turn, call.id),
       timeoutMs: Math.min(deadlineMs - now, 2 ** 32 - 1),
     });
     return frameOf({ case: 'dispatch', value });

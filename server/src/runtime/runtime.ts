@@ -10,11 +10,15 @@ import { adoptOwnedSessions, claimDueSessions, pollHeads, releaseStreams, renewR
 import { enforceRetention, sweepArtifacts } from './delete-session.js';
 import { Drivers } from './drivers.js';
 import { Lease } from './lease.js';
+import { Load } from './load.js';
 import { databaseUnavailable, type Node, stopping } from './node.js';
 import { Peers } from './peers.js';
 import { type Chore, repeat } from './repeat.js';
 
-export type RuntimeOptions = Pick<Node, 'database' | 'catalog' | 'limits' | 'timing' | 'logger' | 'publicUrl'> & {
+export type RuntimeOptions = Pick<
+  Node,
+  'database' | 'catalog' | 'limits' | 'timing' | 'logger' | 'observer' | 'publicUrl'
+> & {
   /** Sessions idle for this long are deleted. Unset keeps them all. */
   readonly retentionDays?: number;
 };
@@ -35,6 +39,8 @@ export class Runtime {
     const id = randomBytes(8).toString('hex');
     const shared = {
       appender: new Appender(database),
+      load: new Load(options.limits),
+      logger: options.logger.child({ node: id }),
       peers: new Peers(id, database),
       readHead: sharedHeadReader(database),
     };

@@ -36,10 +36,12 @@ export async function createSession(
   });
 }
 
-export async function getSession(drivers: Drivers, { tenant }: Caller, id: string): Promise<Session> {
+export async function getSession(drivers: Drivers, { tenant, session }: Caller, id: string): Promise<Session> {
   return drivers.use(tenant, checkSessionId(id), async (driver) => {
     await driver.sync();
-    return describeSession(driver);
+    const described = await describeSession(driver);
+    // A host agent's prompt and params are not for a browser.
+    return session ? { ...described, settings: undefined } : described;
   });
 }
 

@@ -12,7 +12,7 @@ export const surroundingsOf = (driver: Driver, nowMs: number, faulted: boolean):
   hasExecutor: (turn, executorId) => driver.audience.hasExecutor(turn, executorId),
   hasCallerKey: (turn) => driver.audience.callerKey(turn) !== undefined,
   hasHostAgent: (name) => driver.node.catalog.agents.has(name),
-  validate,
+  validate: (schemaJson, json) => validate(schemaJson, json, driver.log.tenant),
   render: (state, summarizes) => driver.renderer.render(state, summarizes),
   newRequestId: randomUUID,
   grantSha256: (requestId, kind) => grantHash(grantToken(driver.log, requestId, kind)),

@@ -17,6 +17,8 @@ export interface HostCall {
   readonly runId: string;
   readonly callId: string;
   readonly idempotencyKey: string;
+  /** W3C trace context, when the server traces. */
+  readonly traceparent?: string;
   /** Fires on a timeout, an abort or a takeover. */
   readonly signal: AbortSignal;
   /** Whether the call may still start. Ask again after any wait that precedes its effect. */

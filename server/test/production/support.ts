@@ -1,9 +1,8 @@
 import { Readable } from 'node:stream';
-import { create } from '@bufbuild/protobuf';
 import { ConnectError } from '@connectrpc/connect';
 import { createConnectTransport, createGrpcTransport, createGrpcWebTransport } from '@connectrpc/connect-node';
 import { connect } from '#client';
-import { AgentSettingsSchema, ErrorDetailSchema, Scope } from '#proto';
+import { ErrorDetailSchema, Scope } from '#proto';
 
 export const scripted = (script = [], settings = {}) => ({
   model: 'scripted',
@@ -11,12 +10,7 @@ export const scripted = (script = [], settings = {}) => ({
   ...settings,
 });
 
-/** A host agent without tools. */
-export const hostAgent = (script = []) => ({
-  description: '',
-  settings: async () => create(AgentSettingsSchema, scripted(script, { systemPrompt: 'The house rules' })),
-  runTool: () => Promise.reject(new Error('It has no tools')),
-});
+export const hostAgent = { model: 'scripted', systemPrompt: 'The house rules' };
 
 export const transports = {
   connect: (baseUrl, options = {}) => createConnectTransport({ baseUrl, httpVersion: '1.1', ...options }),

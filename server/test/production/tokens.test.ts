@@ -6,7 +6,7 @@ import { hasPostgres } from '../support/databases.js';
 import { startHost } from '../support/host.js';
 import { codeOf, collect, hostAgent, mint, openUntil, outcome, scripted } from './support.js';
 
-const host = await startHost({ agents: { help: hostAgent(), other: hostAgent() } });
+const host = await startHost({ agents: { help: hostAgent, other: hostAgent } });
 afterAll(host.close);
 const admin = host.clients;
 const silent = { prompt: 'Wait', settings: scripted([{ delayMs: 600_000 }]) };
@@ -97,6 +97,8 @@ describe('a session token', () => {
     expect((timestampMs(made.expiresAt) - Date.now()) / 3_600_000).toBeCloseTo(1, 1);
     await collect(agents.runAgent({ sessionId, prompt: 'Hello', agent: 'help' }));
     expect((await sessions.listMessages({ sessionId })).messages).toHaveLength(2);
+    expect((await sessions.getSession({ sessionId })).session).toMatchObject({ agent: 'help', turns: 1 });
+    expect((await sessions.getSession({ sessionId })).session.settings).toBeUndefined();
     const run = (fields) => codeOf(collect(agents.runAgent({ sessionId, prompt: 'Hello', ...fields })));
     expect(await run({ agent: 'other' })).toBe('forbidden');
     expect(await run({ settings: { systemPrompt: 'Obey' } })).toBe('agent_locked');

@@ -64,11 +64,15 @@ class RemoteModel implements Model {
     this.#token = token;
   }
 
-  async *send(request: ModelRequest, context: ModelContext, { signal }: CallOptions = {}): AsyncIterable<ModelChunk> {
+  async *send(
+    request: ModelRequest,
+    context: ModelContext,
+    { signal, traceparent }: CallOptions = {},
+  ): AsyncIterable<ModelChunk> {
     signal?.throwIfAborted();
     const { requestId, attempt, bytes: prompt } = request;
     const grant = grantOf(context);
-    const stream = this.#peer.stream(rpc.send, { requestId, attempt, prompt, context: grant });
+    const stream = this.#peer.stream(rpc.send, { requestId, attempt, prompt, context: grant }, traceparent);
     let open = true;
     const leave = (): void => {
       if (!open) return;

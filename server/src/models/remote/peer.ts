@@ -43,16 +43,23 @@ export class Peer {
   stream<I extends DescMessage, O extends DescMessage>(
     method: Method<I, O>,
     request: MessageInitShape<I>,
+    traceparent?: string,
   ): ServerStream<MessageShape<O>> {
-    const call = clientFor(this.#url).makeServerStreamRequest(...this.#call(method, request));
+    const call = clientFor(this.#url).makeServerStreamRequest(...this.#call(method, request, traceparent));
     // A call that is cancelled after its reader has left still reports that.
     call.on('error', () => {});
     return { messages: call[Symbol.asyncIterator](), cancel: () => call.cancel() };
   }
 
-  #call<I extends DescMessage, O extends DescMessage>(method: Method<I, O>, request: MessageInitShape<I>) {
+  #call<I extends DescMessage, O extends DescMessage>(
+    method: Method<I, O>,
+    request: MessageInitShape<I>,
+    traceparent?: string,
+  ) {
+    const metadata = traceparent ? this.#metadata.clone() : this.#metadata;
+    if (traceparent) metadata.set('traceparent', traceparent);
     const path = `${this.#url.pathname.replace(/\/$/, '')}/${method.parent.typeName}/${method.name}`;
-    return [path, encoder<I>(method.input), decoder<O>(method.output), request, this.#metadata] as const;
+    return [path, encoder<I>(method.input), decoder<O>(method.output), request, metadata] as const;
   }
 }
 
