@@ -14,7 +14,7 @@ export function httpHandler(runtime: Runtime, routes: (router: ConnectRouter) =>
     else reply(response, 404, 'not found');
   }
 
-  return connectNodeAdapter({
+  const serve = connectNodeAdapter({
     routes,
     fallback: (request, response) => servePage(request, response as HttpResponse),
     readMaxBytes: runtime.node.limits.requestBytes,
@@ -23,6 +23,16 @@ export function httpHandler(runtime: Runtime, routes: (router: ConnectRouter) =>
     // A misspelt setting must not silently become a default.
     jsonOptions: { ignoreUnknownFields: false },
   });
+  return (request, response) => {
+    if (!runtime.ready) closeAfterReply(request, response);
+    serve(request, response);
+  };
+}
+
+/** A TCP load balancer can send a caller to another node only once it connects again. */
+function closeAfterReply(request: HttpRequest, response: HttpResponse): void {
+  if ('stream' in request) request.stream.session?.close();
+  else response.setHeader('connection', 'close');
 }
 
 function reply(response: HttpResponse, status: number, text: string): void {

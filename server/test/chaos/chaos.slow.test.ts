@@ -2,6 +2,7 @@ import { randomInt } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { hasPostgres } from '../support/databases.js';
 import { groupBy } from './evidence.js';
+import { faults } from './faults.js';
 import { runChaos } from './harness.js';
 
 const long = process.env.CHAOS === 'long';
@@ -13,12 +14,13 @@ test.skipIf(!hasPostgres && !long)(
   { timeout: long ? 1_800_000 : 300_000 },
   async () => {
     const { violations, counts, struck } = await runChaos({ seed, ...size });
-    const faults = [...groupBy(struck, String)].map(([name, { length }]) => [name, length]);
-    console.log({ seed, faults: struck.length, ...Object.fromEntries(faults), ...counts });
+    const byKind = [...groupBy(struck, String)].map(([name, { length }]) => [name, length]);
+    console.log({ seed, faults: struck.length, ...Object.fromEntries(byKind), ...counts });
 
     expect(violations).toEqual([]);
     expect(counts.runs).toBeGreaterThanOrEqual(size.runs);
     // Faults that hit nothing would prove nothing.
+    expect(new Set(struck)).toEqual(new Set(Object.keys(faults)));
     expect(counts.takeovers).toBeGreaterThan(0);
   },
 );

@@ -22,32 +22,34 @@ function afterVoiding(outline: string[]) {
 
 describe.for(routes)('a run with tools and approvals, $route', ({ route, missing }) => {
   test.skipIf(missing).for(['before', 'after'] as const)('survives kill -9 %s each commit', async (moment) => {
-    const { nodes, provider } = await startCluster({ route, script, leaseMs: 600 });
-    const [victim, survivor] = nodes;
+    // Alone, a node makes the same commits every time. Each of its successors is a new node that takes over.
+    const { nodes, provider } = await startCluster({ route, script, size: 1, leaseMs: 500 });
+    const [node] = nodes;
+    const tools = [countedTool('charge'), countedTool('refund', { dangerous: true })];
+    const settings = { model: MODEL, tools: tools.map(({ tool }) => tool), permission: () => ({ approved: true }) };
+    const agent = new Agent({ ...node.connection, ...settings });
 
-    async function runAndCheck(label: string) {
+    async function runAndCheck(label: string, crash?: Promise<void>) {
       provider.reset();
-      // Brings the caller back from the survivor.
-      victim.balancer.cut();
-      const tools = [countedTool('charge'), countedTool('refund', { dangerous: true })];
-      const settings = { model: MODEL, tools: tools.map(({ tool }) => tool), permission: () => ({ approved: true }) };
-      const run = record(new Agent({ ...victim.connection, ...settings }).stream('Settle up'));
+      for (const { handler } of tools) handler.mockClear();
+      const run = record(agent.stream('Settle up'));
+      await crash?.then(() => node.stop()).then(node.start);
       expect(afterVoiding(await run.outline()), label).toEqual(EXPECTED);
       for (const { handler } of tools) expect(handler, label).toHaveBeenCalledOnce();
-      const history = await historyOf(survivor.clients(), await run.stream.runId);
+      const history = await historyOf(node.clients(), await run.stream.runId);
       const count = (outcome: string) => history.filter((other) => other === outcome).length;
       expect(count('succeeded'), label).toBe(3);
+      expect(count('unknown'), label).toBeLessThanOrEqual(1);
       expect(provider.wire.requests, label).toBeLessThanOrEqual(3 + count('unknown'));
     }
 
     await runAndCheck('with no crash');
-    const { commits } = victim.link;
-    // The start, and a reply, a decision and a result for each tool, and the answer.
+    const { commits } = node.link;
+    // The start; a reply, a decision and a result for each tool; and the answer.
     expect(commits).toBe(8);
     for (let commit = 0; commit < commits; commit++) {
-      const broken = victim.link.breakCommit(moment, commit, () => victim.signal('SIGKILL'));
-      await Promise.all([runAndCheck(`${moment} commit ${commit + 1}`), broken.then(() => victim.stop())]);
-      await victim.start();
+      const crash = node.link.breakCommit(moment, commit, () => node.signal('SIGKILL'));
+      await runAndCheck(`${moment} commit ${commit + 1}`, crash);
     }
   });
 });

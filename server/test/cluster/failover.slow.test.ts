@@ -1,6 +1,6 @@
 import { createConnectTransport } from '@connectrpc/connect-node';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { Agent, connect } from '#client';
+import { Agent, type ConnectionOptions, connect } from '#client';
 import { freshDatabase } from '../support/databases.js';
 import { sql } from '../support/postgres.js';
 import { startServer } from '../support/process.js';
@@ -10,12 +10,21 @@ import { calling, countedTool, eventually, gate, historyOf, record } from './rig
 
 const RESUMED = ['step 1.1', 'First ', 'step 1.2', 'Second try.', 'done end_turn'];
 
+const http2 = (baseUrl: string) => createConnectTransport({ baseUrl, httpVersion: '2' });
+/** Each keeps its connection for the next call, and a TCP balancer keeps that on one node. */
+const ways = {
+  Exchange: () => ({}),
+  'HTTP/1.1': () => ({ exchange: false }),
+  'HTTP/2': (url: string) => ({ transport: http2(url) }),
+};
+
 /** A run whose first reply has begun on the first node, and waits for `rest`. */
-async function midReply(options: ClusterOptions) {
+async function midReply(options: ClusterOptions, via: (url: string) => ConnectionOptions = () => ({})) {
   const cluster = await startCluster(options);
   const rest = gate();
   cluster.provider.reply({ text: 'First try.', hold: rest.opened }, { text: 'Second try.' });
-  const run = record(new Agent({ ...cluster.nodes[0].connection, model: MODEL }).stream('Go'));
+  const { connection } = cluster.nodes[0];
+  const run = record(new Agent({ ...connection, ...via(connection.url), model: MODEL }).stream('Go'));
   await run.seen('text_delta');
   return { ...cluster, rest, run, runId: await run.stream.runId };
 }
@@ -45,13 +54,16 @@ describe.for(routes)('failover, $route', ({ route, missing }) => {
     expect(await historyOf(nodes[0].clients(), runId)).toEqual(['unknown', 'takeover', 'succeeded']);
   });
 
-  it('a node that stays cut off from Postgres sends its streams to the new owner', async () => {
-    const { nodes, run } = await midReply({ route, leaseMs: 2000 });
-    nodes[0].link.down = true;
-    nodes[0].link.cut();
-    await run.seen('done');
-    expect(await run.outline()).toEqual(RESUMED);
-  });
+  it.for(Object.keys(ways))(
+    'a node that stays cut off from Postgres sends %s streams to the new owner',
+    async (way) => {
+      const { nodes, run } = await midReply({ route, leaseMs: 2000 }, ways[way]);
+      nodes[0].link.down = true;
+      nodes[0].link.cut();
+      await run.seen('done');
+      expect(await run.outline()).toEqual(RESUMED);
+    },
+  );
 
   it('a run is taken over from a node that died with no lease on record', async () => {
     const { nodes, databaseUrl, run } = await midReply({ route, leaseMs: 2000 });
@@ -81,7 +93,7 @@ describe.for(routes)('failover, $route', ({ route, missing }) => {
       sent.open();
       await gate().opened;
     }
-    const transport = createConnectTransport({ baseUrl: frozen.connection.url, httpVersion: '2' });
+    const transport = http2(frozen.connection.url);
     await connect({ transport, token: TOKEN }).agents.exchange(attach())[Symbol.asyncIterator]().next();
     frozen.signal('SIGSTOP');
     send.open();

@@ -10,7 +10,7 @@ interface Trap {
   spring(): void;
 }
 
-const COMMIT = 'fenceline.append(';
+const COMMIT = 'select fenceline.append(';
 /** ReadyForQuery, outside a transaction. */
 const COMMITTED = Buffer.from('Z\0\0\0\x05I');
 
