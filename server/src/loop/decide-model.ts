@@ -39,7 +39,9 @@ export function overBudget(run: RunState): LogRecord[] | undefined {
 function mayTryAgain(run: RunState, step: StepState, attempt: AttemptState, ended: AttemptEnded): boolean {
   if (ended.outcome === AttemptOutcome.UNKNOWN) return step.unknowns <= run.policy.maxUnknownRetries;
   if (ended.code !== 'prompt_too_long') return ended.retryAtMs > 0;
-  return attempt.started.summarizes ? step.summaryOverflows <= MAX_SUMMARY_OVERFLOWS : step.overflows <= 1;
+  if (attempt.started.summarizes) return step.summaryOverflows <= MAX_SUMMARY_OVERFLOWS;
+  // Once, unless summary requests were too long as well: each covers less then, and there is further to go.
+  return step.overflows <= 4 ** step.summaryOverflows;
 }
 
 function giveUp(state: SessionState, run: RunState, attempt: AttemptState, ended: AttemptEnded): LogRecord[] {

@@ -17,7 +17,23 @@ export function addMessage(history: History | undefined, message: Message): Hist
   if (message.replaces) return replaceRange(history, message, message.replaces.first, message.replaces.last);
   const toolsChange = isExcerpt(message) && !history?.hasExcerpt;
   const abandonsHostedTool = message.role === Role.USER && awaitsHostedTool(history);
-  return link(toolsChange || abandonsHostedTool ? forgetProviderState(history) : history, message);
+  const kept = toolsChange || abandonsHostedTool ? forgetProviderState(history) : history;
+  return link(kept, outlivesProviderId(kept, message) ? portable(message) : message);
+}
+
+/** A result copies its call's provider id, which the history may have dropped while the tool ran. */
+function outlivesProviderId(history: History | undefined, { parts }: Message): boolean {
+  const result = parts[0]?.kind;
+  if (result?.case !== 'toolResult' || !result.value.providerId) return false;
+  const isItsCall = ({ kind }: Part): boolean =>
+    kind.case === 'toolCall' && kind.value.providerId === result.value.providerId;
+  return !beforeResults(history)?.message.parts.some(isItsCall);
+}
+
+function beforeResults(history: History | undefined): History | undefined {
+  let node = history;
+  while (node?.message.role === Role.TOOL) node = node.previous;
+  return node;
 }
 
 /** Oldest first, back to but excluding `since`. */
@@ -122,8 +138,7 @@ const isExcerpt = ({ parts }: Message): boolean =>
 
 /** A provider refuses new user text while one of its own tools may be unresolved. */
 function awaitsHostedTool(history: History | undefined): boolean {
-  let node = history;
-  while (node?.message.role === Role.TOOL) node = node.previous;
+  const node = beforeResults(history);
   const parts = node?.message.parts ?? [];
   return node === history ? parts.at(-1)?.kind.case === 'hosted' : parts.some(({ kind }) => kind.case === 'hosted');
 }

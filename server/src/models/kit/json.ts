@@ -18,7 +18,11 @@ export function tryParse(text: string): unknown {
 export const str = (text: string): string => JSON.stringify(text.toWellFormed());
 
 /** Checks text that is about to be spliced into a request, where a stray brace could add fields. */
-export const objectOr = (json: string, fallback: string): string => (isObject(tryParse(json)) ? json : fallback);
+export const objectOr = (json: string, fallback: string): string =>
+  isObject(tryParse(json)) ? json.replace(ESCAPE, (whole, lone) => (lone ? '\\ufffd' : whole)) : fallback;
+
+/** Any escape in JSON text. The group is a surrogate without its other half. */
+const ESCAPE = /\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)/gi;
 
 /** The members of an object without its braces, each followed by a comma. Null and undefined are left out. */
 export const members = (object: JsonObject): string =>
