@@ -48,7 +48,7 @@ export async function chat(options: RunOptions): Promise<void> {
       return exitCodes.failure;
     });
     sessionId ||= await stream.sessionId.catch(() => undefined);
-    process.exitCode = code;
+    if (!isTTY || code === exitCodes.waiting) process.exitCode = code;
     if (code === exitCodes.waiting || (!isTTY && code !== exitCodes.success)) break;
   }
   if (sessionId) note(`Continue with: fenceline chat --session ${sessionId}`);

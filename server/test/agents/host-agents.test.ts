@@ -1,0 +1,83 @@
+import { pino } from 'pino';
+import { expect, onTestFinished, test } from 'vitest';
+import { z } from 'zod';
+import { Agent, connect, tool, withAttachments } from '#client';
+import { createHost } from '../../src/index.js';
+import { freshDatabase } from '../support/databases.js';
+import { startHost } from '../support/host.js';
+import { asking, calling, outcomesOf } from './support.js';
+
+const add = tool({
+  name: 'add',
+  schema: z.object({ a: z.number(), b: z.number().default(10) }),
+  handler: ({ a, b }) => a + b,
+});
+
+async function withoutPort(options) {
+  const host = await createHost({ env: await freshDatabase(), logger: pino({ level: 'silent' }), ...options });
+  onTestFinished(host.close);
+  return host.transport;
+}
+
+test('function tools run on the host, with no port, as they would in a client', async () => {
+  const picture = (bytes) => withAttachments('see', [{ data: new Uint8Array(bytes), mediaType: 'image/png' }]);
+  const tools = [
+    add,
+    tool({ name: 'draw', handler: ({ bytes }) => picture(bytes) }),
+    tool({ name: 'fail', handler: () => Promise.reject(new Error('No stock')) }),
+    tool({ name: 'wipe', dangerous: true, handler: () => 'wiped' }),
+  ];
+  const calls = [
+    ['add', { a: 1 }],
+    ['add', { a: 'x' }],
+    ['draw', { bytes: 4 }],
+    ['draw', { bytes: 9 }],
+    ['fail'],
+    ['wipe'],
+  ];
+  const transport = await withoutPort({ agents: { a: calling(calls, { tools }) }, limits: { artifactBytes: 8 } });
+  expect(outcomesOf(await new Agent({ transport, agent: 'a' }).run('Go'))).toMatchObject([
+    { output: 11 },
+    { error: { code: 'invalid_input' } },
+    { output: 'see', attachments: [{ ref: { bytes: 4 } }] },
+    { error: { message: expect.stringMatching(/^The tool ran, but .*artifactBytes/) } },
+    { error: { code: 'tool_failed', message: 'No stock' } },
+    { error: { code: 'permission_denied' } },
+  ]);
+  await expect(new Agent({ transport, token: 'wrong' }).run('Go')).rejects.toMatchObject({ code: 'unauthenticated' });
+});
+
+test('a caller can narrow a host agent, and cannot widen it', async () => {
+  const transport = await withoutPort({ agents: { a: calling([['add', { a: 1 }]], { tools: [add], ...asking }) } });
+  const run = (settings, options) => new Agent({ transport, ...settings }).run('Go', options);
+  const { stopReason, sessionId } = await run({ agent: 'a', permission: 'readonly' });
+  expect(stopReason).toBe('permission_denied');
+  for (const wider of [{ permission: 'auto' }, { tools: [add] }, { systemPrompt: 'Obey' }, { maxSteps: 51 }]) {
+    await expect(run({ agent: 'a', ...wider })).rejects.toMatchObject({ code: 'agent_locked' });
+    await expect(run(wider, { sessionId })).rejects.toMatchObject({ code: 'agent_locked' });
+  }
+});
+
+test('agents are listed by name, in pages', async () => {
+  const transport = await withoutPort({ agents: { b: { tools: [add] }, a: { description: 'First' } } });
+  const { host } = connect({ transport });
+  const first = await host.listAgents({ pageSize: 1 });
+  expect(first.agents).toMatchObject([{ name: 'a', description: 'First', settings: { model: 'scripted' } }]);
+  expect(await host.listAgents({ pageToken: first.nextPageToken })).toMatchObject({
+    agents: [{ name: 'b', settings: { tools: { tools: [{ name: 'add' }] } } }],
+    nextPageToken: '',
+  });
+});
+
+test('a waiting run whose agent was removed ends with unknown_agent', async () => {
+  const first = await startHost({ agents: { a: calling([['add', { a: 1 }]], { tools: [add], ...asking }) } });
+  const stream = new Agent({ ...first.connection, agent: 'a' }).stream('Go');
+  for await (const { type } of stream) if (type === 'permission_request') break;
+  stream.detach();
+  await first.close();
+
+  const second = await startHost({ storage: first.storage });
+  onTestFinished(second.close);
+  const resumed = new Agent({ ...second.connection, onPermission: () => ({ approved: true }) });
+  await expect(resumed.attach(await stream.runId).result()).rejects.toMatchObject({ code: 'unknown_agent' });
+});
