@@ -4,7 +4,7 @@ import { brokenBuild, withoutDeduplication, withoutEpochGuard } from './broken-b
 import { type Plan, runChaos } from './harness.js';
 
 async function rulesBrokenBy(plan: Pick<Plan, 'root' | 'kinds' | 'faults'>) {
-  const { violations } = await runChaos({ seed: 1, runs: 120, patienceMs: 5000, ...plan });
+  const { violations } = await runChaos({ seed: 1, runs: 100, patienceMs: 5000, ...plan });
   return [...new Set(violations.map(({ rule }) => rule))];
 }
 

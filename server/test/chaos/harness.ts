@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import { MODEL, startCluster } from '../cluster/rig/cluster.js';
 import { ADAPTER_TOKEN, startAdapter } from '../support/adapter-process.js';
 import { startPostgres } from '../support/postgres.js';
@@ -9,8 +9,8 @@ import { check } from './checker.js';
 import { gatherEvidence } from './evidence.js';
 import { type FaultName, faults, LEASE_MS, type Targets } from './faults.js';
 import { NODES, providerScript, REMOTE_MODEL, type Served } from './jobs.js';
-import { startLoad } from './load.js';
-import { randomOf } from './random.js';
+import { type Load, startLoad } from './load.js';
+import { type Random, randomOf } from './random.js';
 
 export interface Plan {
   /** Fixes the jobs and the order of the faults. Their timing is the machine's. */
@@ -43,28 +43,42 @@ export async function runChaos(plan: Plan) {
   const connections = nodes.map(({ connection }) => connection);
   const load = await startLoad(seed, { client: join(root, 'dist/client-ts/src/node.js'), connections });
 
-  const random = randomOf(seed, 'faults');
-  const struck: FaultName[] = [];
-  const healing = new Map<unknown, Promise<unknown>>();
-  const progress = { runs: 0, at: Date.now() };
-  let deck: FaultName[] = [];
-  while (struck.length < plan.faults || (load.jobs.length < plan.runs && Date.now() - progress.at < patienceMs)) {
-    if (load.jobs.length > progress.runs) Object.assign(progress, { runs: load.jobs.length, at: Date.now() });
-    if (deck.length === 0) deck = random.shuffled(plan.kinds ?? (Object.keys(faults) as FaultName[]));
-    const name = deck.pop() as FaultName;
-    const targets: Targets = { node: random.pick(nodes), caller: random.pick(load.callers), postgres };
-    const target = targets[faults[name].on];
-    // Faults overlap, but each target has one at a time.
-    await Promise.all([sleep(random.between(300, 1300)), healing.get(target)]);
-    const strike = faults[name].strike(targets, randomOf(seed, 'fault', random.between(0, 1e9)));
-    healing.set(
-      target,
-      strike.then((hit) => hit !== false && struck.push(name)),
-    );
-  }
-  await Promise.all(healing.values());
+  const struck = await strikeFaults(plan, load, (random) => ({
+    node: random.pick(nodes),
+    caller: random.pick(load.callers),
+    postgres,
+  }));
   await load.finish(patienceMs);
 
   const evidence = await gatherEvidence(cluster, load, served);
   return { ...check(evidence), struck };
+}
+
+/** Spreads the faults over the runs, and resolves to those that struck once everything has healed. */
+async function strikeFaults(plan: Plan, { jobs }: Load, pickTargets: (random: Random) => Targets) {
+  const { seed, kinds = Object.keys(faults) as FaultName[] } = plan;
+  const struck: FaultName[] = [];
+  const healing = new Map<unknown, Promise<unknown>>();
+  const warmUp = jobs.length;
+  let idleRounds = 0;
+  for (let i = 0; struck.length < plan.faults || (jobs.length - warmUp < plan.runs && idleRounds < 10); i++) {
+    // Every kind comes once before any comes again.
+    const name = randomOf(seed, 'deck', Math.floor(i / kinds.length)).shuffled(kinds)[i % kinds.length];
+    const random = randomOf(seed, 'fault', i);
+    const targets = pickTargets(random);
+    const target = targets[faults[name].on];
+    const before = jobs.length;
+    const due = () => jobs.length - warmUp >= (i * plan.runs) / plan.faults;
+    // Faults overlap, but each target has one at a time.
+    await Promise.all([sleep(random.between(300, 1000)), vi.waitUntil(due, 4000).catch(() => {}), healing.get(target)]);
+    idleRounds = jobs.length > before ? 0 : idleRounds + 1;
+    const strike = faults[name].strike(targets, random);
+    healing.set(
+      target,
+      strike.then((hit) => hit !== false && struck.push(name)),
+    );
+    if (i % 25 === 24) console.log(`${struck.length} faults, ${jobs.length} runs`);
+  }
+  await Promise.all(healing.values());
+  return struck;
 }

@@ -2,7 +2,7 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import type { AgentEvent } from '#client';
 import { scratchFolder } from '../support/databases.js';
 import { type Job, newJob } from './jobs.js';
@@ -94,6 +94,8 @@ export async function startLoad(seed: number, settings: { client: string; connec
   }
 
   const lanes = Promise.all(Array.from({ length: LANES }, (_, index) => lane(index)));
+  // Faults that land before the processes are warm find nothing in flight.
+  await vi.waitUntil(() => jobs.length >= 2 * LANES, 120_000);
   return {
     callers,
     /** The runs that were started under faults. */
