@@ -51,7 +51,8 @@ export async function failsWith(
   try {
     await call;
   } catch (error) {
-    if (!(error instanceof ConnectError)) throw error;
+    // An outage says nothing about the rule.
+    if (!(error instanceof ConnectError) || error.code === Code.Unavailable) throw error;
     if (error.code === status) return error;
     throw new Mismatch('the status of the call', expected, `${statusName(error.code)}: ${error.rawMessage}`);
   }

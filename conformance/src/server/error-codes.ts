@@ -1,6 +1,7 @@
 import { Code } from '@connectrpc/connect';
 import { type ErrorDetail, ErrorDetailSchema } from '#proto';
 import { equal, failsWith, present, statusName } from '../runner/expect.js';
+import type { Trial } from '../runner/trial.js';
 
 const byStatus = [
   [Code.Unauthenticated, ['unauthenticated']],
@@ -58,4 +59,13 @@ export async function refused(call: Promise<unknown>, code: ErrorCode): Promise<
   equal('the error code', detail.code, code);
   present('the error message', error.rawMessage);
   return detail;
+}
+
+/** For a change that takes seconds to reach every node: repeats the call until it fails, which must be with `code`. */
+export async function refusedSoon(trial: Trial, call: () => Promise<unknown>, code: ErrorCode): Promise<void> {
+  const { reason } = await trial.until(`a refusal with ${code}`, async () => {
+    const [result] = await Promise.allSettled([call()]);
+    return result.status === 'rejected' ? result : undefined;
+  });
+  await refused(Promise.reject(reason), code);
 }

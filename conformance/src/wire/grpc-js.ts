@@ -30,7 +30,8 @@ export function grpcJsTransport(url: URL): Transport & { close(): void } {
   const client = new Client(
     `dns:${url.hostname}:${url.port || (secure ? 443 : 80)}`,
     secure ? credentials.createSsl() : credentials.createInsecure(),
-    { 'grpc.enable_retries': 0, 'grpc.enable_http_proxy': 0, 'grpc.use_local_subchannel_pool': 1 },
+    // Its transparent retries stay on: they repeat only a call that a proxy turned away unread.
+    { 'grpc.enable_http_proxy': 0, 'grpc.use_local_subchannel_pool': 1 },
   );
 
   // On the wire, every kind of gRPC call is a bidirectional stream.

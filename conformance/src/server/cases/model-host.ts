@@ -4,7 +4,7 @@ import { contains, equal, like, ok, present } from '../../runner/expect.js';
 import { gate } from '../../runner/trial.js';
 import { refOf, refPart, sha256, textOf, unique, uniquePng } from '../../wire/content.js';
 import { collect } from '../../wire/inbox.js';
-import { refused } from '../error-codes.js';
+import { refused, refusedSoon } from '../error-codes.js';
 import {
   adaptersOf,
   answer,
@@ -63,13 +63,7 @@ export const modelHostCases: ServerCase[] = [
       const { model } = await fakeAdapter(t, replying(answer('From afar.')));
       equal('the text', (await t.run({ model })).text, 'From afar.');
       await t.host.unregisterAdapter({ name: model });
-      await t.trial.until('a refusal of the model', () =>
-        t.createSession({ model }).then(
-          () => false,
-          () => true,
-        ),
-      );
-      await refused(t.createSession({ model }), 'unknown_model');
+      await refusedSoon(t.trial, () => t.createSession({ model }), 'unknown_model');
     },
   },
   {

@@ -1,11 +1,10 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { timestampFromMs } from '@bufbuild/protobuf/wkt';
-import { Code, ConnectError } from '@connectrpc/connect';
 import { Scope, type TokenSchema } from '#proto';
 import { equal, lacks, like, present } from '../../runner/expect.js';
 import { unique } from '../../wire/content.js';
 import { allPages, type Caller } from '../caller.js';
-import { refused } from '../error-codes.js';
+import { refused, refusedSoon } from '../error-codes.js';
 import type { ServerCase, ServerRig } from '../rig.js';
 import { type Fields, silent } from '../script.js';
 
@@ -35,8 +34,7 @@ export const tokenCases: ServerCase[] = [
       await stream.accepted();
       await t.host.revokeToken({ id });
       await refused(stream.closed(), 'unauthenticated');
-      const isRefused = (error: unknown): boolean => ConnectError.from(error).code === Code.Unauthenticated;
-      await t.trial.until('a refusal of the token', () => caller.host.listModels({}).then(() => false, isRefused));
+      await refusedSoon(t.trial, () => caller.host.listModels({}), 'unauthenticated');
     },
   },
   {
