@@ -27,6 +27,7 @@ export default defineConfig({
         test: { name: 'quick', include: [`${folders}/**/*.test.ts`], exclude: [slow, '**/node_modules'] },
       },
       { extends: true, test: { name: 'slow', include: [slow], testTimeout: 300_000 } },
+      { extends: true, test: { name: 'nginx', include: ['conformance/test/*.nginx.ts'], testTimeout: 300_000 } },
     ],
   },
 });

@@ -3,4 +3,4 @@ set -euo pipefail
 source .ci/lib.sh
 
 apt_install nginx
-FENCELINE_TEST_NGINX=1 npm run -s test:slow -- conformance/test/deployments.slow.test.ts -t nginx
+npx vitest run --project nginx

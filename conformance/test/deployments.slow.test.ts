@@ -5,26 +5,8 @@ import { SessionService } from '#proto';
 import { databases } from '../../server/test/support/databases.js';
 import { freePort } from '../../server/test/support/postgres.js';
 import { cli } from '../../server/test/support/process.js';
-import { AGENT, startDeployment } from './support/deployment.js';
-import { startNginx } from './support/nginx.js';
-import { built, runCli } from './support/run.js';
-
-async function deploy(options) {
-  const deployment = await startDeployment(options);
-  onTestFinished(deployment.stop);
-  return deployment;
-}
-
-/** Runs the command, which must succeed, and returns its output. */
-async function passes(args, env) {
-  const { code, stdout, stderr } = await runCli(args, env);
-  expect(code, stdout.slice(0, 20_000) + stderr).toBe(0);
-  expect(stderr).toBe('');
-  console.log(stdout.trim().split('\n').at(-1));
-  return stdout;
-}
-
-const everything = ({ token, secondToken }) => ({ FENCELINE_TOKEN: token, FENCELINE_SECOND_TOKEN: secondToken });
+import { AGENT, deploy, everything } from './support/deployment.js';
+import { built, passes } from './support/run.js';
 
 describe.for(databases)('one node on $database', ({ database, missing }) => {
   test.skipIf(missing)('passes with an ordinary token, then with all that can be given', async () => {
@@ -36,23 +18,6 @@ describe.for(databases)('one node on $database', ({ database, missing }) => {
     expect(deployment.loggedErrors()).toEqual([]);
   });
 });
-
-// .ci/steps/conformance.sh installs nginx and sets this.
-if (process.env.FENCELINE_TEST_NGINX) {
-  test('three nodes behind a round-robin nginx pass, with nothing skipped', async () => {
-    const deployment = await deploy({ database: 'postgres', nodes: 3 });
-    const nginx = await startNginx(deployment.nodes.map(({ port }) => port));
-    onTestFinished(nginx.stop);
-    const options = ['--strict', '--agent', AGENT, ...deployment.nodes.flatMap(({ url }) => ['--node', url])];
-    await passes(
-      ['server', nginx.http1, '--protocol', 'connect', '--protocol', 'grpc-web', ...options],
-      everything(deployment),
-    );
-    await passes(['server', nginx.http2, '--protocol', 'grpc', ...options], everything(deployment));
-    expect(nginx.nodesUsed()).toBe(3);
-    expect(deployment.loggedErrors()).toEqual([]);
-  });
-}
 
 test('Ctrl-C deletes what the run had made', async () => {
   const { url, token, client } = await deploy();

@@ -7,6 +7,7 @@ import { statuses } from '../src/server/error-codes.js';
 
 const protocol = readFileSync(new URL('../../docs/protocol.md', import.meta.url), 'utf8');
 const rules = [...protocol.matchAll(/^### (.+)$/gm)].map(([, anchor]) => anchor);
+const rows = [...protocol.matchAll(/^\| `([a-z_]+)` \| `([A-Z_]+)` \|/gm)].map(([, code, status]) => [code, status]);
 const cases = [...serverCases, ...adapterCases];
 
 test('every cited rule exists, once, and every rule is cited', () => {
@@ -14,7 +15,6 @@ test('every cited rule exists, once, and every rule is cited', () => {
 });
 
 test('the table of error codes agrees with the statuses that the cases expect', () => {
-  const rows = [...protocol.matchAll(/^\| `([a-z_]+)` \| `([A-Z_]+)` \|/gm)].map(([, code, status]) => [code, status]);
   const expected = Object.entries(statuses).map(([code, status]) => [code, statusName(status)]);
   const beyondACaller = [
     'overloaded',
@@ -26,6 +26,13 @@ test('the table of error codes agrees with the statuses that the cases expect', 
     'schedule_configured',
   ];
   expect(rows.filter(([code]) => !beyondACaller.includes(code)).sort()).toEqual(expected.sort());
+});
+
+test('the table has every code that our server can send', () => {
+  // Read as text: the runner never imports the server.
+  const source = readFileSync(new URL('../../server/src/errors.ts', import.meta.url), 'utf8');
+  const codes = source.match(/(?<=^ {2})\w+(?=: Code\.)/gm);
+  expect(rows.map(([code]) => code).sort()).toEqual(codes?.sort());
 });
 
 test('case names are distinct paths', () => {

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createClient } from '@connectrpc/connect';
+import { onTestFinished } from 'vitest';
 import { HostService, Scope } from '#proto';
 import { freshDatabase, scratchFolder } from '../../../server/test/support/databases.js';
 import { startServer } from '../../../server/test/support/process.js';
@@ -45,3 +46,13 @@ export async function startDeployment({ database, nodes: count = 1 } = {}) {
     },
   };
 }
+
+/** A deployment for the length of one test. */
+export async function deploy(options) {
+  const deployment = await startDeployment(options);
+  onTestFinished(deployment.stop);
+  return deployment;
+}
+
+/** The environment that gives the runner both tokens. */
+export const everything = ({ token, secondToken }) => ({ FENCELINE_TOKEN: token, FENCELINE_SECOND_TOKEN: secondToken });

@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
+import { expect } from 'vitest';
 import { describeResult, explain, isBad } from '../../src/report/report.js';
 import { runJobs } from '../../src/runner/run.js';
 import { selectJobs } from '../../src/runner/select.js';
@@ -30,4 +31,13 @@ export function runCli(args: string[], env = {}): Promise<{ code: number; stdout
       resolve({ code: error ? Number(error.code) : 0, stdout, stderr }),
     );
   });
+}
+
+/** Runs the command, which must succeed, and returns its output. */
+export async function passes(args, env) {
+  const { code, stdout, stderr } = await runCli(args, env);
+  expect(code, stdout.slice(0, 20_000) + stderr).toBe(0);
+  expect(stderr).toBe('');
+  console.log(stdout.trim().split('\n').at(-1));
+  return stdout;
 }
