@@ -41,6 +41,11 @@ program
   )
   .action(async (provider, options) => (await import('./adapter.js')).adapter(provider, options));
 
+program
+  .command('env')
+  .description("print the local server's URL and token as shell exports, for eval")
+  .action(async () => (await import('./env.js')).printEnv());
+
 const config = program.command('config').description('work with config files');
 config
   .command('check <file>')
