@@ -1,7 +1,7 @@
 mcpServers:
   files:
     command: npx
-    args: [--yes, '@modelcontextprotocol/server-filesystem', reports]
+    args: [--yes, "@modelcontextprotocol/server-filesystem", reports]
     only: [list_directory, write_file]
 
 models:
@@ -24,6 +24,6 @@ agents:
 schedules:
   morning:
     agent: reporter
-    cron: '0 9 * * 1-5'
+    cron: "0 9 * * 1-5"
     timezone: Europe/Berlin
     input: Write today's report.

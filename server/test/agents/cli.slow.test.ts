@@ -1,13 +1,14 @@
-import { spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { tool } from '#client';
-import { scratchFolder } from '../support/databases.js';
+import { freshDatabase, scratchFolder } from '../support/databases.js';
 import { startHost, type TestHost } from '../support/host.js';
 import { cli } from '../support/process.js';
-import { asking, calling, configFile, WAIT } from './support.js';
+import { asking, calling, codeBlocks, configFile, WAIT } from './support.js';
 
 const ESCAPES = 'a\x1b]52;c;eA==\x07\x1b[2J\x9b31m\rb';
 const refund = tool({ name: 'refund', dangerous: true, handler: ({ order }) => `refunded ${order}` });
@@ -51,6 +52,11 @@ const parseLines = ({ stdout }) =>
     .split('\n')
     .map((line) => JSON.parse(line));
 const latestRun = async () => (await node.clients.agents.listRuns({ pageSize: 1 })).runs[0];
+
+test('the function tool in the docs runs, and its process ends by itself', async () => {
+  const args = ['--input-type=module', '--eval', codeBlocks('tools', 'js')[0]];
+  expect((await promisify(execFile)(process.execPath, args, { env: await freshDatabase() })).stdout).toBe('5\n');
+});
 
 describe('in a pipe', () => {
   test('stdout is the answer alone, and stderr says that the model is scripted', async () => {

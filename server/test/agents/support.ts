@@ -58,3 +58,8 @@ export async function everythingOverHttp(port = 0) {
   });
   return { port: bound, url: `http://127.0.0.1:${bound}/mcp`, output: () => output, stop };
 }
+
+export function codeBlocks(page, language) {
+  const text = readFileSync(path(`../../../docs/${page}.md`), 'utf8');
+  return [...text.matchAll(new RegExp(`\`\`\`${language}\n(.*?)\`\`\``, 'gs'))].map(([, block]) => block);
+}

@@ -14,6 +14,7 @@ import {
   ToolListChangedNotificationSchema,
 } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'pino';
+import { Agent } from 'undici';
 import { messageOf } from '../../errors.js';
 import { version } from '../../package-path.js';
 import type { ToolReport } from '../host-agent.js';
@@ -22,6 +23,8 @@ import { reportOf } from './results.js';
 
 /** The loop owns a call's time limit, and enforces it through the signal. */
 const NO_TIMEOUT_MS = 2 ** 31 - 1;
+/** The default one gives up on a call that is silent for five minutes. */
+const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
 /** What the SDK would hand a child unasked. */
 const INHERITED = ['HOME', 'LOGNAME', 'PATH', 'SHELL', 'TERM', 'USER'];
 
@@ -107,7 +110,8 @@ export class Link {
   private transport(): Transport {
     const { address, maxMessageBytes } = this.endpoint;
     if ('url' in address) {
-      return new StreamableHTTPClientTransport(new URL(address.url), { requestInit: { headers: address.headers } });
+      const requestInit = { headers: address.headers, dispatcher };
+      return new StreamableHTTPClientTransport(new URL(address.url), { requestInit });
     }
     // Node leaves out a variable whose value is undefined.
     const withheld: object = Object.fromEntries(INHERITED.map((name) => [name, undefined]));

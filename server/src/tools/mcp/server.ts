@@ -133,7 +133,7 @@ export class McpServer {
   }
 
   private async list(link: Link, logger: Logger): Promise<string[]> {
-    const { only } = this.endpoint;
+    const { only, overrides } = this.endpoint;
     const tools = await this.inTime((deadline) => link.listTools(deadline));
     const offer = (tool: Tool): [string, Offered][] => {
       const spec = specOf(tool, this.endpoint);
@@ -147,6 +147,9 @@ export class McpServer {
     const entries = tools.filter(({ name }) => only?.includes(name) ?? true).flatMap(offer);
     // In one order on every node, so that a provider's cache stays warm.
     this.offered = new Map(entries.sort(([a], [b]) => (a < b ? -1 : 1)));
-    return tools.map(({ name }) => name);
+    const names = tools.map(({ name }) => name);
+    const missing = [...(only ?? []), ...Object.keys(overrides)].filter((name) => !names.includes(name));
+    if (missing.length > 0) logger.warn({ tools: missing }, 'The config names tools that an MCP server lacks');
+    return names;
   }
 }

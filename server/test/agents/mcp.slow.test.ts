@@ -1,8 +1,11 @@
+import { once } from 'node:events';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { Agent } from '#client';
+import { loadConfig } from '../../src/config/config.js';
 import { toolNameOf } from '../../src/tools/mcp/specs.js';
 import { scratchFolder } from '../support/databases.js';
 import { startHost } from '../support/host.js';
@@ -146,6 +149,33 @@ test('a server that has forgotten the session gets a new one, unnoticed', async 
   await first.stop();
   await everythingOverHttp(first.port);
   expect((await agent.run('Go')).text).toBe('Echo: again');
+});
+
+test('a call that had to wait for its server is not sent if the fence then fails', async () => {
+  const { server, events } = ledger();
+  const config = await loadConfig({ mcpServers: { server }, agents: { a: { mcpServers: ['server'] } } }, {});
+  onTestFinished(config.disconnect);
+  await config.connect(pino({ level: 'silent' }));
+  const call = { tool: 'pay_and_die', inputJson: '{}', signal: new AbortController().signal, fence: async () => false };
+  const agent = config.agents.get('a');
+  expect((await agent.runTool(call)).outcome.case).toBe('unknown');
+  await expect(agent.runTool(call)).rejects.toThrow('stopped before it was made');
+  expect(events()).toEqual(['paid']);
+});
+
+test('an HTTP server gets its token, which no error or log line repeats', async () => {
+  const seen = [];
+  const http = createServer(({ headers }, response) => {
+    seen.push(headers.authorization);
+    response.writeHead(403).end(`Expired: ${headers.authorization}`);
+  }).listen(0, '127.0.0.1');
+  await once(http, 'listening');
+  onTestFinished(() => void http.close());
+  const server = { url: `http://127.0.0.1:${http.address().port}`, tokenEnv: 'CRM' };
+  const { agent, log } = await start(server, [], { env: { CRM: 'crm-0123456789' } });
+  await expect(agent.run('Go')).rejects.toThrow('Expired: Bearer [redacted]');
+  expect(seen[0]).toBe('Bearer crm-0123456789');
+  expect(log()).toContain('Expired: Bearer [redacted]');
 });
 
 test('a command that does not exist, or a misspelt tool, stops start-up at its line', async () => {
