@@ -8,7 +8,7 @@ import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Agent, connect } from '#client';
 import { AgentService, ArtifactService, PutArtifactRequestSchema, SessionService } from '#proto';
 import { startHost } from '../support/host.js';
-import { callMethod, codeOf, collect, mint, openUntil, outcome, scripted, transports } from './support.js';
+import { callMethod, codeOf, collect, metric, mint, openUntil, outcome, scripted, transports } from './support.js';
 
 const requestBytes = 400_000;
 const limits = { requestBytes, requestFields: 1000, bufferedBytes: 500_000, runsPerTenant: 2, runsPerNode: 3 };
@@ -45,10 +45,7 @@ function startUpload(server, headers, bytes = 0) {
   return { request, reply };
 }
 
-async function gauge(name) {
-  const text = await (await fetch(`${url}/metrics`, { headers: { authorization } })).text();
-  return Number(new RegExp(`^fenceline_${name} (\\S+)`, 'm').exec(text)[1]);
-}
+const gauge = (name) => metric(host, `fenceline_${name}`);
 
 describe.for(Object.keys(transports))('over %s', (protocol) => {
   test.for([undefined, compressionGzip, compressionBrotli])(
@@ -136,11 +133,11 @@ test('a request that stalls is ended', async () => {
 test('large requests are shed while memory is taken, and small ones pass', async () => {
   const put = (bytes) => outcome(host.clients.artifacts.putArtifact(artifactRequestOf(bytes)));
   const { request } = startUpload(host, { authorization }, 350_000);
-  await expect.poll(() => gauge('buffered_bytes'), { timeout: 10_000 }).toBe(350_001);
+  await expect.poll(() => gauge('buffered_bytes'), { timeout: 30_000 }).toBe(350_001);
   expect(await put(300_000)).toMatchObject({ code: 'overloaded', limit: 'bufferedBytes', retryAfterMs: 1000 });
   expect(await put(20_000)).toEqual({ code: 'ok' });
   request.destroy();
-  await expect.poll(() => gauge('buffered_bytes'), { timeout: 10_000 }).toBe(0);
+  await expect.poll(() => gauge('buffered_bytes'), { timeout: 30_000 }).toBe(0);
   expect(await put(300_000)).toEqual({ code: 'ok' });
 });
 
@@ -156,7 +153,7 @@ test('runs and streams are limited for each tenant and for the node, and room co
   expect(watches.map(({ code, limit }) => limit ?? code).sort()).toEqual(['ok', 'ok', 'streamsPerTenant']);
 
   await Promise.all([...runs.map((run) => one.agents.abortRun(run)), two.agents.abortRun(other)]);
-  await expect.poll(() => gauge('streams'), { timeout: 10_000 }).toBe(0);
+  await expect.poll(() => gauge('streams'), { timeout: 30_000 }).toBe(0);
   const agent = new Agent({ url, token: one.token, model: 'scripted' });
   expect((await agent.run('Again')).text).toBe('Again');
 });

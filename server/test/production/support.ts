@@ -2,7 +2,13 @@ import { Readable } from 'node:stream';
 import { ConnectError } from '@connectrpc/connect';
 import { createConnectTransport, createGrpcTransport, createGrpcWebTransport } from '@connectrpc/connect-node';
 import { connect } from '#client';
-import { ErrorDetailSchema, Scope } from '#proto';
+import * as proto from '#proto';
+import { ErrorDetailSchema, ModelService, Scope } from '#proto';
+
+/** Every RPC that a server serves, from the descriptors, so that a new one joins the tests. */
+export const methods = Object.values(proto)
+  .filter((value) => value?.kind === 'service' && value !== ModelService)
+  .flatMap((service) => service.methods);
 
 export const scripted = (script = [], settings = {}) => ({
   model: 'scripted',
@@ -65,4 +71,14 @@ export async function openUntil(stream, kind = 'accepted') {
   while (frames.at(-1)?.kind.case !== kind) frames.push((await iterator.next()).value);
   const { runId, sessionId } = frames[0].kind.value;
   return { runId, sessionId, frame: frames.at(-1).kind.value, rest: { [Symbol.asyncIterator]: () => iterator } };
+}
+
+export async function scrape({ url, token }) {
+  return (await fetch(`${url}/metrics`, { headers: { authorization: `Bearer ${token}` } })).text();
+}
+
+/** One series, as in `fenceline_runs`. */
+export async function metric(server, series) {
+  const line = (await scrape(server)).split('\n').find((other) => other.startsWith(`${series} `));
+  return Number(line?.split(' ').at(-1));
 }

@@ -17,7 +17,7 @@ import type { Logger } from 'pino';
 import { Agent } from 'undici';
 import { messageOf } from '../../errors.js';
 import { version } from '../../package-path.js';
-import type { ToolReport } from '../host-agent.js';
+import type { HostCall, ToolReport } from '../host-agent.js';
 import { conceal, type McpEndpoint } from './endpoint.js';
 import { reportOf } from './results.js';
 
@@ -72,12 +72,16 @@ export class Link {
   }
 
   /** One attempt. Throws only `Undelivered`. */
-  async call(name: string, input: Record<string, unknown>, key: string, signal: AbortSignal): Promise<ToolReport> {
+  async call(
+    name: string,
+    input: Record<string, unknown>,
+    { idempotencyKey, traceparent, signal }: HostCall,
+  ): Promise<ToolReport> {
     const { endpoint } = this;
     if (!this.alive) throw new Undelivered('its connection was lost');
     try {
       // Not `callTool`, which turns a result that misses its output schema into an error, after the effect.
-      const params = { name, arguments: input, _meta: { 'fenceline/idempotencyKey': key } };
+      const params = { name, arguments: input, _meta: { 'fenceline/idempotencyKey': idempotencyKey, traceparent } };
       const options = { signal, timeout: NO_TIMEOUT_MS };
       const result = await this.client.request({ method: 'tools/call', params }, CallToolResultSchema, options);
       return reportOf(result, (text) => conceal(text, endpoint));

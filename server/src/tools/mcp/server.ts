@@ -85,7 +85,7 @@ export class McpServer {
     if (!this.connected || !this.link) throw this.notMade(this.problem);
     const tool = this.offered?.get(call.tool);
     if (!tool) throw new Error(`The MCP server ${this.endpoint.name} no longer has this tool`);
-    return this.link.call(tool.mcpName, input, call.idempotencyKey, call.signal);
+    return this.link.call(tool.mcpName, input, call);
   }
 
   private notMade(reason: string): Error {
