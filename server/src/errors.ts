@@ -55,6 +55,8 @@ export interface ErrorFields {
   readonly retryAfterMs?: number;
 }
 
+const MAX_MESSAGE_CHARS = 1200;
+
 /** A refusal that the caller may read. `cause` stays on the server. */
 export class Refusal extends Error {
   override readonly name = 'Refusal';
@@ -65,7 +67,8 @@ export class Refusal extends Error {
     readonly fields: ErrorFields = {},
     options?: ErrorOptions,
   ) {
-    super(message, options);
+    // In gRPC it travels in a header, percent-encoded, which half a surrogate pair cannot be.
+    super(message.slice(0, MAX_MESSAGE_CHARS).toWellFormed(), options);
   }
 
   get status(): Code {

@@ -9,7 +9,7 @@ const refusalKey = createContextKey<Refusal | undefined>(undefined);
 const MAX_CAUSE_CHARS = 300;
 
 export const undecodable = (cause: string): Refusal =>
-  new Refusal('invalid_request', `The request cannot be decoded: ${cause.slice(0, MAX_CAUSE_CHARS).toWellFormed()}`);
+  new Refusal('invalid_request', `The request cannot be decoded: ${cause.slice(0, MAX_CAUSE_CHARS)}`);
 
 /** Counts a failed call. Anything but a refusal is logged, and its caller learns nothing of it. */
 export function refusalOf(error: unknown, { logger, observer }: Node): Refusal {
@@ -30,10 +30,16 @@ export function translateErrors(node: Node): Interceptor {
   }
 
   async function* translated<T>(messages: AsyncIterable<T>): AsyncGenerator<T> {
+    let writing = false;
     try {
-      yield* messages;
+      for await (const message of messages) {
+        writing = true;
+        yield message;
+        writing = false;
+      }
     } catch (error) {
-      throw translate(error);
+      // A write fails when the caller has left, which is no fault of ours.
+      throw writing ? error : translate(error);
     }
   }
 

@@ -17,7 +17,7 @@ const server = await startServer({
 afterAll(() => server.stop());
 
 /** Like a stock gRPC client, it fails on a frame over 4 MiB. */
-const transport = transports.grpc(server.url, { readMaxBytes: 4 * MiB });
+const transport = transports.grpc(server.url, { readMaxBytes: 4 * MiB, nodeOptions: { maxSessionMemory: 1024 } });
 const { agents, artifacts, sessions } = connect({ transport, token: server.token });
 
 const run = (request) => collect(agents.runAgent({ prompt: 'Go', settings: scripted([{ text: 'Done' }]), ...request }));

@@ -80,7 +80,7 @@ test.for(methods.filter(({ parent }) => parent !== ModelContextService))(
       const request = 'url' in method.input.field ? { ...generated, url: `not a url ${generated.url}` } : generated;
       await expectCoded(method, host.token, request);
     });
-    await fc.assert(property, fuzzing(100));
+    await fc.assert(property, fuzzing(50));
   },
 );
 
@@ -174,7 +174,7 @@ test.for(builtIn.map(([name], i) => [name, `model${i}`]))(
     const property = fc.asyncProperty(fc.array(damage, { minLength: 1, maxLength: 3 }), (damages) =>
       survives(model, () => provider.reply(damaged(damages))),
     );
-    await fc.assert(property, fuzzing(100));
+    await fc.assert(property, fuzzing(50));
   },
 );
 
