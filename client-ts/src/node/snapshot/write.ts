@@ -2,7 +2,7 @@ import { constants, renameSync, statSync } from 'node:fs';
 import { copyFile, type FileHandle, mkdir, open, rm, truncate } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { create, toJson } from '@bufbuild/protobuf';
-import type { Message } from '../../gen/fenceline/v1/content_pb.js';
+import { ArtifactRefSchema, type Message } from '../../gen/fenceline/v1/content_pb.js';
 import { ExportSessionResponseSchema, type Session } from '../../gen/fenceline/v1/session_pb.js';
 import { randomId } from '../../random-id.js';
 import { header, type Item, lineOf, nextChecksum, type Summary } from './format.js';
@@ -45,7 +45,7 @@ export class SnapshotDraft {
   async add(item: Item): Promise<void> {
     if (item.case === 'message') this.#lastPiece = item.value;
     if (item.case === 'artifact') this.#artifacts.add(item.value.ref?.sha256 ?? '');
-    this.#addLine(toJson(ExportSessionResponseSchema, create(ExportSessionResponseSchema, { item })));
+    this.#addLine(jsonOf(item));
     if (this.#unwritten.length > FLUSH_CHARS) await this.#flush();
   }
 
@@ -93,4 +93,12 @@ export class SnapshotDraft {
     }
     return open(this.#path, 'a', 0o600);
   }
+}
+
+function jsonOf(item: Item): unknown {
+  if (item.case !== 'artifact')
+    return toJson(ExportSessionResponseSchema, create(ExportSessionResponseSchema, { item }));
+  // Protobuf's own base64 is written in JavaScript, and takes seconds over a large artifact.
+  const { ref, data } = item.value;
+  return { artifact: { ref: ref && toJson(ArtifactRefSchema, ref), data: Buffer.from(data).toString('base64') } };
 }
