@@ -49,8 +49,8 @@ export class Runtime {
     this.lease = new Lease(this.node);
     this.sweeps = [sweepArtifacts(this.drivers)];
     if (retentionDays && retentionDays > 0) this.sweeps.push(enforceRetention(this.drivers, retentionDays));
-    // Every open Exchange listens.
-    setMaxListeners(0, this.draining);
+    // Every open Exchange listens, and every chore.
+    setMaxListeners(0, this.draining, this.stopped.signal);
   }
 
   /** Fires when the node stops taking calls. */

@@ -13,7 +13,7 @@ export interface TestHostOptions extends HostOptions {
 /** A host in this process, on a free port. It sees none of the real environment. */
 export async function startHost({ database, storage, port = 0, env, ...options }: TestHostOptions = {}) {
   const stored = storage ?? (await freshDatabase(database));
-  const logger = pino({ level: 'warn' }, pino.destination(2));
+  const logger = pino({ level: 'error' }, pino.destination(2));
   const host = await createHost({ token: 'test-token-0123456789', logger, ...options, env: { ...stored, ...env } });
   const connection = { url: await host.listen({ port }), token: host.token };
   return { ...connection, connection, host, storage: stored, clients: connect(connection), close: host.close };
