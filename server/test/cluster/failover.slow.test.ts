@@ -1,7 +1,8 @@
 import { createConnectTransport } from '@connectrpc/connect-node';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { Agent, type ConnectionOptions, connect } from '#client';
-import { freshDatabase } from '../support/databases.js';
+import { Agent, type AgentOptions, connect } from '#client';
+import { freshDatabase, hasPostgres } from '../support/databases.js';
+import { startHost } from '../support/host.js';
 import { sql } from '../support/postgres.js';
 import { startServer } from '../support/process.js';
 import { startProvider } from '../support/provider.js';
@@ -19,7 +20,7 @@ const ways = {
 };
 
 /** A run whose first reply has begun on the first node, and waits for `rest`. */
-async function midReply(options: ClusterOptions, via: (url: string) => ConnectionOptions = () => ({})) {
+async function midReply(options: ClusterOptions, via: (url: string) => AgentOptions = () => ({})) {
   const cluster = await startCluster(options);
   const rest = gate();
   cluster.provider.reply({ text: 'First try.', hold: rest.opened }, { text: 'Second try.' });
@@ -64,6 +65,28 @@ describe.for(routes)('failover, $route', ({ route, missing }) => {
       expect(await run.outline()).toEqual(RESUMED);
     },
   );
+
+  it("the new owner pays with the caller's key, which the caller brings again", async () => {
+    const withKey = () => ({ provider: { name: 'anthropic', apiKey: 'callers-own-key' } });
+    const { nodes, provider, run } = await midReply({ route, leaseMs: 2000 }, withKey);
+    await nodes[0].stop('SIGKILL');
+    expect(await run.outline()).toEqual(RESUMED);
+    expect(provider.requests.map(({ headers }) => headers.authorization)).toEqual([
+      'Bearer callers-own-key',
+      'Bearer callers-own-key',
+    ]);
+  });
+
+  it('a run that waits to retry has no owner, so it outlives its node with no takeover', async () => {
+    const { nodes, provider } = await startCluster({ route, leaseMs: LONG_LEASE_MS });
+    provider.reply({ error: 'overloaded', retryAfterMs: 5000 });
+    const run = new Agent({ ...nodes[0].connection, model: MODEL }).stream('Go');
+    const runId = await run.runId;
+    run.detach();
+    await eventually(async () => expect(await historyOf(nodes[1].clients(), runId)).toEqual(['failed']));
+    await nodes[0].stop('SIGKILL');
+    await eventually(async () => expect(await historyOf(nodes[1].clients(), runId)).toEqual(['failed', 'succeeded']));
+  });
 
   it('a run is taken over from a node that died with no lease on record', async () => {
     const { nodes, databaseUrl, run } = await midReply({ route, leaseMs: 2000 });
@@ -110,6 +133,29 @@ describe.for(routes)('failover, $route', ({ route, missing }) => {
     await eventually(() => expect(refund.handler).toHaveBeenCalledOnce());
   });
 });
+
+test.skipIf(!hasPostgres)(
+  'a node gives up a model call that outlasts its drain, and another resumes the run',
+  async () => {
+    const provider = await startProvider();
+    onTestFinished(provider.close);
+    provider.reply({ text: 'First try.', hold: gate().opened }, { text: 'Second try.' });
+    const options = {
+      storage: await freshDatabase('postgres'),
+      env: provider.env,
+      timing: { leaseMs: 2000, drainMs: 100 },
+    };
+    const [leaving, staying] = [await startHost(options), await startHost(options)];
+    onTestFinished(staying.close);
+    const run = new Agent({ ...leaving.connection, model: MODEL }).stream('Go');
+    const watcher = record(new Agent(staying.connection).watch(await run.runId));
+    run.detach();
+    await watcher.seen('text_delta');
+    await leaving.close();
+    expect(await watcher.outline()).toEqual(RESUMED);
+    expect(await provider.requests[0].closed).toBe('aborted');
+  },
+);
 
 test('a restarted embedded server resumes its runs without waiting for a lease', async () => {
   const provider = await startProvider();
