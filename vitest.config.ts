@@ -6,6 +6,7 @@ const source = (path: string): string => fileURLToPath(new URL(path, import.meta
 
 const folders = '{server,client-ts,conformance,examples}';
 const slow = `${folders}/**/*.slow.test.ts`;
+const browser = 'server/test/console/*.browser.test.ts';
 
 export default defineConfig({
   resolve: {
@@ -24,10 +25,11 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: 'quick', include: [`${folders}/**/*.test.ts`], exclude: [slow, '**/node_modules'] },
+        test: { name: 'quick', include: [`${folders}/**/*.test.ts`], exclude: [slow, browser, '**/node_modules'] },
       },
       { extends: true, test: { name: 'slow', include: [slow], testTimeout: 300_000 } },
       { extends: true, test: { name: 'nginx', include: ['conformance/test/*.nginx.ts'], testTimeout: 300_000 } },
+      { extends: true, test: { name: 'browser', include: [browser], testTimeout: 180_000 } },
     ],
   },
 });

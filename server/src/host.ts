@@ -5,6 +5,7 @@ import { Keyring } from './auth/keyring.js';
 import { newToken } from './auth/secrets.js';
 import { loadConfig } from './config/config.js';
 import type { Settings } from './config/settings.js';
+import { signInLink } from './console/sign-in.js';
 import { messageOf } from './errors.js';
 import { homeOf } from './home.js';
 import { allowOrigins, checkOrigin } from './net/cors.js';
@@ -46,6 +47,8 @@ export interface Host {
   start(): Promise<void>;
   /** Serves on `127.0.0.1:7411` unless told otherwise, resumes runs, and resolves to the URL. */
   listen(address?: Partial<Address>): Promise<string>;
+  /** A link to the console at `url`, which signs one browser in, within ten minutes. */
+  consoleLink(url: string): Promise<string>;
   /** Lets model calls and host tools finish, hands runs to the other nodes, and releases everything. */
   close(): Promise<void>;
 }
@@ -120,6 +123,7 @@ export async function createHost(options: HostOptions = {}): Promise<Host> {
       await start();
       return reachable(listener.url);
     },
+    consoleLink: (url) => signInLink(runtime.node, url),
     close() {
       closing ??= close();
       return closing;

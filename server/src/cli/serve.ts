@@ -35,9 +35,13 @@ export async function serve(options: ServeOptions): Promise<void> {
   const url = await host.listen({ port, host: address, tls });
   // A token from the environment stays there, and its server may have no home to write to.
   if (generated) await writeConnectionFile(home, { url, token: generated });
+  // The output of a server that others can reach goes to a log, where a code would let its readers in.
+  const attended = process.stdout.isTTY || /^(127\.|::1$|localhost$)/.test(address);
+  const link = attended ? await host.consoleLink(url).catch(() => undefined) : undefined;
   console.log(`Fenceline is listening on ${url}
   Database: ${env.FENCELINE_DATABASE_URL ? 'Postgres' : `embedded, in ${home}`}
   Token:    ${generated ? `in ${connectionFileIn(home)}` : 'FENCELINE_TOKEN'}
+  Console:  ${link ?? `${url}/console/`}
   Try:      npx fenceline run "hi"`);
 }
 

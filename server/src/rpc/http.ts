@@ -1,5 +1,6 @@
 import type { ConnectRouter } from '@connectrpc/connect';
 import { connectNodeAdapter } from '@connectrpc/connect-node';
+import { isConsolePath, serveConsole } from '../console/serve-console.js';
 import type { HttpHandler, HttpRequest, HttpResponse } from '../net/listen.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Page } from './metrics-page.js';
@@ -11,6 +12,7 @@ export function httpHandler(runtime: Runtime, routes: (router: ConnectRouter) =>
     if (path === '/healthz') reply(response, 200, 'ok');
     else if (path === '/readyz') reply(response, runtime.ready ? 200 : 503, runtime.ready ? 'ready' : 'not ready');
     else if (path === '/metrics') void metrics(request).then(([status, text]) => reply(response, status, text));
+    else if (isConsolePath(path)) void serveConsole(runtime.node, request, response);
     else reply(response, 404, 'not found');
   }
 

@@ -1,0 +1,80 @@
+import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from 'react';
+import { VList, type VListHandle } from 'virtua';
+import { scrollRegion } from '../ui/list.js';
+import { Empty, Pending, Problem } from '../ui/page.js';
+import type { Overview } from './overview.js';
+import { RowView } from './row-view.js';
+import { useTranscript } from './transcript.js';
+import { TurnEnd } from './turn-end.js';
+
+const NEAR_END_PX = 60;
+const NEAR_START_ROWS = 40;
+
+/** Stays at the end as text streams in, unless the reader has scrolled up or was linked to an earlier turn. */
+export function Conversation({ overview, linkedTurn }: { overview: Overview; linkedTurn: number }): ReactNode {
+  const { rows, loading, error, readEarlier } = useTranscript(overview);
+  const list = useRef<VListHandle>(null);
+  const [sought, setSought] = useState(linkedTurn < overview.session.turns ? linkedTurn : 0);
+  const [following, setFollowing] = useState(!sought);
+  // Kept here, since a row that scrolls out of view is dropped.
+  const [opened] = useState(() => new Set<string>());
+  const drawn = useRef({ firstKey: '', offset: 0 });
+  const firstKey = rows[0]?.key ?? '';
+
+  function look(): void {
+    const view = list.current;
+    if (!view || view.findItemIndex(view.scrollOffset) < NEAR_START_ROWS || rows.length < NEAR_START_ROWS) {
+      if (!following || rows.length < 2 * NEAR_START_ROWS) readEarlier?.();
+    }
+  }
+
+  function onScroll(offset: number): void {
+    const { scrollSize = 0, viewportSize = 0 } = list.current ?? {};
+    if (scrollSize - offset - viewportSize < NEAR_END_PX) setFollowing(!sought);
+    else if (offset < drawn.current.offset) setFollowing(false);
+    drawn.current.offset = offset;
+    look();
+  }
+
+  const toEnd = (): void => {
+    if (following && rows.length > 0) list.current?.scrollToIndex(rows.length - 1, { align: 'end' });
+  };
+
+  useLayoutEffect(() => {
+    drawn.current.firstKey = firstKey;
+    toEnd();
+  });
+
+  useEffect(() => {
+    if (!sought || loading) return look();
+    const at = rows.findIndex(({ turn }) => turn >= sought);
+    if (at === 0 && readEarlier) return readEarlier();
+    list.current?.scrollToIndex(Math.max(at, 0));
+    setSought(0);
+  });
+
+  if (loading) return <Pending error={error} />;
+  if (rows.length === 0 && !readEarlier) return <Empty title="No messages yet">Write the first one below.</Empty>;
+  const prepended = firstKey !== drawn.current.firstKey && rows.some(({ key }) => key === drawn.current.firstKey);
+  return (
+    <div className="conversation">
+      <Problem error={error} />
+      <VList ref={list} data={rows} shift={prepended} onScroll={onScroll} {...scrollRegion('Conversation')}>
+        {(row) => (
+          <div key={row.key} className={`said said-${row.kind}`}>
+            {row.kind === 'end' ? (
+              <TurnEnd sessionId={overview.session.id} turn={row.turn} run={overview.runs.get(row.turn)} />
+            ) : (
+              <RowView row={row} opened={opened} />
+            )}
+          </div>
+        )}
+      </VList>
+      {!following && (
+        <button type="button" className="to-end" onClick={() => setFollowing(true)}>
+          Jump to the end
+        </button>
+      )}
+    </div>
+  );
+}
