@@ -4,7 +4,7 @@ import { ModelInfoSchema } from '#proto';
 import { fencedSend } from '../kit/fenced-send.js';
 import { checkOperatorParams, paramsProblem, publicParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
-import { checkBaseUrl, checkKey, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
+import { checkKey, destinationOf, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
 import { generationOf } from './generations.js';
 import { head, paramRules } from './head.js';
@@ -15,19 +15,21 @@ export type AnthropicOptions = ProviderOptions;
 
 /**
  * A Claude model, over the Messages API. The key and base URL default to `ANTHROPIC_API_KEY` and
- * `ANTHROPIC_BASE_URL`. Throws `ConfigError` for a missing key, a bad URL or reserved `params`.
+ * `ANTHROPIC_BASE_URL`. That key never goes to a different `baseUrl`, which needs `apiKey`.
+ * Throws `ConfigError` for a missing key, a bad URL or reserved `params`.
  */
 export function anthropic(options: AnthropicOptions): Model {
   const { model, dispatcher } = options;
-  const baseUrl = options.baseUrl || process.env.ANTHROPIC_BASE_URL?.trim() || 'https://api.anthropic.com';
+  const destination = destinationOf(options, 'ANTHROPIC', 'https://api.anthropic.com');
+  const apiKey = checkKey(destination.apiKey, 'ANTHROPIC_API_KEY');
   const params = checkOperatorParams(options.params ?? {}, paramRules);
   const secrets = Object.values(options.headers ?? {});
   const client = new BaseAnthropic({
     ...sdkOptions,
     // Always a string: without one, the SDK looks for credentials on disk and exchanges tokens.
-    apiKey: checkKey(options.apiKey ?? process.env.ANTHROPIC_API_KEY, 'ANTHROPIC_API_KEY'),
-    baseURL: checkBaseUrl(baseUrl, 'ANTHROPIC_BASE_URL'),
-    defaultHeaders: options.headers,
+    apiKey,
+    baseURL: destination.baseURL,
+    defaultHeaders: destination.headers(apiKey),
     openTelemetry: false,
   });
   const post = endpoint(client, '/v1/messages');

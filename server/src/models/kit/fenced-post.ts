@@ -1,20 +1,15 @@
 import type { Dispatcher } from 'undici';
-import { Agent } from 'undici';
 import { RejectionReason } from '#proto';
 import type { ModelContext } from '../model.js';
 import { rejection } from './chunks.js';
+import { poolFor } from './pools.js';
 import { classify, type ResponseHeaders } from './rejections.js';
 import type { Reply } from './reply.js';
 
-/** A backstop for an adapter that has outlived its host; the host's own deadlines are shorter. */
-const SILENCE_MS = 15 * 60_000;
 /** How long a response may stay open after its last event, in the hope of keeping the connection. */
 const DRAIN_MS = 2000;
 const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
 const MAX_ERROR_BYTES = 64 * 1024;
-
-/** One pool for every model in the process. It follows no redirects and retries nothing. */
-const sharedPool = new Agent({ headersTimeout: SILENCE_MS, bodyTimeout: SILENCE_MS });
 
 /** Takes a successful response. Any other kind ends the reply before `error` is called. */
 export interface ResponseSink {
@@ -42,16 +37,21 @@ export class FencedPost implements Dispatcher.DispatchHandler {
     this.#sink = sink;
   }
 
-  dispatch(url: URL, headers: string[], body: Uint8Array, pool: Dispatcher = sharedPool): void {
+  dispatch(url: URL, headers: string[], body: Uint8Array, pool?: Dispatcher): void {
     const options = {
       origin: url.origin,
       path: url.pathname + url.search,
       method: 'POST',
-      headers: [...headers, 'content-length', String(body.byteLength)],
+      // A request that names no encoding allows any, and nothing here decompresses.
+      headers: [...headers, 'accept-encoding', 'identity', 'content-length', String(body.byteLength)],
       // undici takes any async iterable, though its types name only streams.
       body: this.#fenced(body) as unknown as Dispatcher.DispatchOptions['body'],
     };
-    pool.dispatch(options, this);
+    try {
+      (pool ?? poolFor(url)).dispatch(options, this);
+    } catch (error) {
+      this.onResponseError(undefined, error as Error);
+    }
   }
 
   /** undici starts this once the request has a connection, and writes the headers with the first chunk. */

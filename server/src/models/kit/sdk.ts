@@ -22,17 +22,46 @@ export interface ProviderOptions {
 /** Trims a key as pasted, and refuses one that is missing or could not go in a header. */
 export function checkKey(key: string | undefined, variable: string): string {
   const trimmed = key?.trim();
-  if (!trimmed) throw new ConfigError('provider_key_missing', `No API key: set ${variable}, or pass apiKey`);
+  const advice = `set ${variable}, or pass apiKey, which a baseUrl of your own needs`;
+  if (!trimmed) throw new ConfigError('provider_key_missing', `No API key: ${advice}`);
   if (/^[ -~]+$/.test(trimmed)) return trimmed;
   throw new ConfigError('provider_key_missing', 'The API key holds a line break or a character outside ASCII');
 }
 
-export function checkBaseUrl(baseUrl: string, variable: string): string {
+function checkBaseUrl(baseUrl: string, variable: string): string {
   const url = URL.canParse(baseUrl) ? new URL(baseUrl) : undefined;
   if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password && !url.search) return url.href;
   // The value is not quoted, since it may hold a password.
   const rule = 'must be an http or https URL without a user name, password or query';
   throw new ConfigError('invalid_base_url', `The base URL (${variable} or baseUrl) ${rule}`);
+}
+
+export const sameOrigin = (a: string, b: string): boolean => URL.canParse(a) && new URL(a).origin === new URL(b).origin;
+
+export interface Destination {
+  readonly baseURL: string;
+  /** `apiKey`, or the environment's key if this is the environment's address. */
+  readonly apiKey: string | undefined;
+  /** `headers`, less those that the SDK would add from an environment that describes another address. */
+  headers(key: string | undefined): Record<string, string | null>;
+}
+
+/** What the environment holds for a provider goes only to the address that the environment gives it. */
+export function destinationOf(options: ProviderOptions, prefix: string, officialUrl: string): Destination {
+  const variable = (name: string): string | undefined => process.env[`${prefix}_${name}`];
+  const defaultUrl = variable('BASE_URL')?.trim() || officialUrl;
+  const baseURL = checkBaseUrl(options.baseUrl || defaultUrl, `${prefix}_BASE_URL`);
+  const elsewhere = !sameOrigin(defaultUrl, baseURL);
+  const withheld = elsewhere ? (variable('CUSTOM_HEADERS')?.match(/^[^:\n]+(?=:)/gm) ?? []) : [];
+  return {
+    baseURL,
+    apiKey: options.apiKey ?? (elsewhere ? undefined : variable('API_KEY')),
+    headers: (key) => ({
+      ...Object.fromEntries(withheld.map((name) => [name.trim(), null])),
+      ...((elsewhere || !key) && { authorization: key ? `Bearer ${key}` : null }),
+      ...options.headers,
+    }),
+  };
 }
 
 /** Client options for either SDK. */

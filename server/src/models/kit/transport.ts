@@ -81,7 +81,8 @@ export class Transport {
         const decoder = new StringDecoder();
         const parser = createParser({ onEvent: (event) => onEvent(event.data) });
         const onEvent = (data: string): void => {
-          if (reply.ended) return;
+          // Some gateways keep a stream open with empty events.
+          if (reply.ended || !data) return;
           try {
             read(data);
           } catch (error) {
@@ -120,7 +121,7 @@ export class Transport {
     const headers: string[] = [];
     for (const [name, value] of init.headers instanceof Headers ? init.headers : new Headers(init.headers)) {
       if (name === 'authorization' || name.endsWith('key')) this.#secrets.push(value.replace(/^Bearer /, ''));
-      if (name !== 'content-length') headers.push(name, value);
+      if (name !== 'content-length' && name !== 'accept-encoding') headers.push(name, value);
     }
     this.#post = new FencedPost(this.#context, this.#reply, sink);
     this.#post.dispatch(url, headers, body, this.#pool);

@@ -6,7 +6,7 @@ import { IMAGE_TYPES, PDF, PLAIN_TEXT } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import { checkOperatorParams, mergeParams, paramsProblem, publicParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
-import { checkBaseUrl, checkKey, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
+import { checkKey, destinationOf, endpoint, type ProviderOptions, sameOrigin, sdkOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
 import { chat } from './chat.js';
 import { isOpenAiModel, limitsOf } from './generations.js';
@@ -64,24 +64,19 @@ export function openai(options: OpenAiOptions): Model {
   };
 }
 
-function connect({ apiKey, baseUrl, headers }: OpenAiOptions): { client: OpenAI; official: boolean } {
-  const { OPENAI_API_KEY, OPENAI_BASE_URL } = process.env;
-  const defaultUrl = OPENAI_BASE_URL?.trim() || OPENAI_URL;
-  const baseURL = checkBaseUrl(baseUrl || defaultUrl, 'OPENAI_BASE_URL');
-  const isAt = (url: string): boolean => URL.canParse(url) && new URL(url).origin === new URL(baseURL).origin;
-  const official = isAt(OPENAI_URL);
-  const given = apiKey ?? (isAt(defaultUrl) ? OPENAI_API_KEY : undefined);
-  const keyless = !given?.trim() && !official;
-  // The SDK insists on a key even when its header is removed.
-  const key = keyless ? 'none' : checkKey(given, 'OPENAI_API_KEY');
+function connect(options: OpenAiOptions): { client: OpenAI; official: boolean } {
+  const { baseURL, apiKey, headers } = destinationOf(options, 'OPENAI', OPENAI_URL);
+  const official = sameOrigin(OPENAI_URL, baseURL);
+  const key = apiKey?.trim() || official ? checkKey(apiKey, 'OPENAI_API_KEY') : undefined;
   const client = new OpenAI({
     ...sdkOptions,
-    apiKey: key,
+    // The SDK insists on a key even when its header is removed.
+    apiKey: key ?? 'none',
     adminAPIKey: null,
     baseURL,
-    defaultHeaders: keyless ? { authorization: null, ...headers } : headers,
+    defaultHeaders: headers(key),
     // The environment's organization and project belong with the environment's key.
-    ...(key !== OPENAI_API_KEY?.trim() && { organization: null, project: null }),
+    ...((!key || key !== process.env.OPENAI_API_KEY?.trim()) && { organization: null, project: null }),
   });
   return { client, official };
 }
