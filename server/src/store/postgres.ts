@@ -16,8 +16,11 @@ const QUERY_TIMEOUT_MS = 60_000;
 const RESERVED_TIMEOUT_MS = 1500;
 const RELISTEN_MS = 1000;
 
-/** Connection, rollback, resource and operator errors, and a primary that turned read-only. */
-const TRANSIENT_STATE = /^(08|40|53|57|58|25006|25P03|55P03)/;
+/** Connection, login, rollback, resource and operator errors, and a primary that turned read-only. */
+const TRANSIENT_STATE = /^(08|28|40|53|57|58|25006|25P03|55P03)/;
+
+/** The store's transactions lock and then read, which a database's default of a fixed snapshot would defeat. */
+const BEGIN = 'begin isolation level read committed';
 
 export function openPostgres({ url, listenUrl = url }: PostgresOptions): Database {
   const closing = new AbortController();
@@ -53,7 +56,7 @@ export function openPostgres({ url, listenUrl = url }: PostgresOptions): Databas
       const script: Transaction['script'] = async (sql) => void (await client.query(sql).catch(classify));
       try {
         // A frozen node must not hold locks for long.
-        await script("begin; set local idle_in_transaction_session_timeout = '10s'");
+        await script(`${BEGIN}; set local idle_in_transaction_session_timeout = '10s'`);
         const result = await work({ ...queryable(client), script });
         await script('commit');
         client.release();
@@ -94,7 +97,14 @@ const queryable = (client: pg.Pool | pg.PoolClient): Queryable => ({
   query: (sql, params) => client.query(sql, params).then(({ rows }) => rows, classify),
 });
 
+/** Whether the same statement would fail again. A fatal error is about the connection, not the statement. */
+function isFinal(error: unknown): boolean {
+  if (error instanceof pg.DatabaseError) return error.severity !== 'FATAL' && !TRANSIENT_STATE.test(error.code ?? '08');
+  // pg throws these for a value that it cannot encode.
+  return error instanceof TypeError || error instanceof RangeError;
+}
+
 function classify(cause: unknown): never {
-  if (cause instanceof pg.DatabaseError && !TRANSIENT_STATE.test(cause.code ?? '08')) throw cause;
+  if (isFinal(cause)) throw cause;
   throw new Refusal('unavailable', 'The database is unavailable', {}, { cause });
 }

@@ -1,0 +1,52 @@
+import { describe, expect, inject, onTestFinished, test } from 'vitest';
+import { hasPostgres } from '../../test/support/databases.js';
+import { createDatabase, sql } from '../../test/support/postgres.js';
+import { migrate } from './migrate.js';
+import { openPostgres } from './postgres.js';
+
+const server = inject('postgresUrl') as string;
+
+function open(url: string) {
+  const database = openPostgres({ url });
+  onTestFinished(() => database.close());
+  return database;
+}
+
+/** The URL of a new database that has been altered so. */
+async function altered(change: string) {
+  const url = await createDatabase(server);
+  await sql(server, `alter database ${new URL(url).pathname.slice(1)} ${change}`);
+  return url;
+}
+
+describe.skipIf(!hasPostgres)('a Postgres that is set up otherwise', () => {
+  test('is refused if its encoding cannot hold every text', async () => {
+    const name = `latin_${Date.now()}`;
+    await sql(server, `create database ${name} encoding 'LATIN1' template template0`);
+    await expect(migrate(open(new URL(name, server).href))).rejects.toThrow('server_encoding is LATIN1');
+  });
+
+  test('is refused if its times would be read as null', async () => {
+    const database = open(await altered("set DateStyle = 'German'"));
+    expect(await database.query('select now()')).toEqual([{ now: null }]);
+    await expect(migrate(database)).rejects.toThrow('DateStyle is German');
+  });
+
+  test('lets nodes migrate at once, whatever its default isolation', async () => {
+    const url = await altered("set default_transaction_isolation = 'repeatable read'");
+    await expect(Promise.all([migrate(open(url)), migrate(open(url)), migrate(open(url))])).resolves.toHaveLength(3);
+  });
+
+  test('is unavailable while it turns connections away', async () => {
+    const urls = [
+      await altered('allow_connections false'),
+      new URL('being_restored', server).href,
+      Object.assign(new URL(server), { username: 'rotated' }).href,
+    ];
+    for (const url of urls) await expect(open(url).query('select 1')).rejects.toMatchObject({ code: 'unavailable' });
+  });
+
+  test('is not blamed for a value that cannot be sent', async () => {
+    await expect(open(server).query('select $1::json', [{ n: 1n }])).rejects.toThrow(TypeError);
+  });
+});
