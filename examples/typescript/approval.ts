@@ -24,7 +24,7 @@ async function requestRefund(): Promise<{ runId: string; callId: string }> {
   for await (const event of stream) {
     if (event.type !== 'permission_request') continue;
     console.log(`${event.tool} is waiting for approval`);
-    stream.detach();
+    await stream.detach();
     return { runId: await stream.runId, callId: event.id };
   }
   throw new Error('The run ended without asking');

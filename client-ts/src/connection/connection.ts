@@ -48,14 +48,12 @@ export class Connection {
 
   /** Makes a call of a run, through outages. */
   send(call: UnaryCall, bytes = 0): Promise<void> {
-    return this.#retry(
-      this.link,
-      (link, failures) =>
-        new Promise((resolve, reject) => {
-          const sink = { frame() {}, end: (error?: FencelineError) => (error ? reject(error) : resolve()) };
-          link.send(call, sink, this.patienceMs(bytes) * (failures + 1));
-        }),
-    );
+    return this.#retry(this.link, (link, failures) => sendOnce(link, call, this.patienceMs(bytes) * (failures + 1)));
+  }
+
+  /** Makes a call that is not worth keeping the process alive through an outage. Never rejects. */
+  async offer(call: UnaryCall): Promise<void> {
+    await sendOnce(this.link, call, this.patienceMs(0)).catch(() => {});
   }
 
   /** Makes any RPC that is safe to repeat, through outages. Rejects with a `FencelineError`. */
@@ -120,3 +118,8 @@ export class Connection {
     return this.#route;
   }
 }
+
+const sendOnce = (link: Link, call: UnaryCall, patienceMs: number): Promise<void> =>
+  new Promise((resolve, reject) => {
+    link.send(call, { frame() {}, end: (error) => (error ? reject(error) : resolve()) }, patienceMs);
+  });

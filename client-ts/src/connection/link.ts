@@ -4,7 +4,7 @@ import type { ExchangeCallSchema, RunFrame } from '../gen/fenceline/v1/agent_pb.
 
 type Call = NonNullable<MessageInitShape<typeof ExchangeCallSchema>['request']>;
 export type StreamCall = Extract<Call, { case: 'runAgent' | 'watchRun' }>;
-export type UnaryCall = Extract<Call, { case: 'submitToolResult' | 'decidePermission' | 'abortRun' }>;
+export type UnaryCall = Extract<Call, { case: 'submitToolResult' | 'decidePermission' | 'abortRun' | 'releaseRun' }>;
 
 /** Takes a call's replies. Neither method is called before `send` has returned, or after a cancel. */
 export interface Sink {

@@ -56,6 +56,8 @@ async function perform(
       return agents.submitToolResult(call.value, options);
     case 'decidePermission':
       return agents.decidePermission(call.value, options);
+    case 'releaseRun':
+      return agents.releaseRun(call.value, options);
     case 'abortRun':
       return agents.abortRun(call.value, options);
   }

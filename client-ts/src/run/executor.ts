@@ -22,11 +22,17 @@ interface OpenCall {
 export class Executor {
   readonly #started = new Set<string>();
   readonly #open = new Map<string, OpenCall>();
+  /** Settles when every dispatch so far has been answered. */
+  #work: Promise<unknown> | undefined;
+  /** Set once it has given its run back, after which its id must start nothing. */
+  #release: Promise<void> | undefined;
 
   constructor(
     private readonly connection: Connection,
     private readonly tools: ReadonlyMap<string, Tool>,
     readonly id = randomId(),
+    /** To attach before this has settled would overtake the previous executor's release. */
+    readonly ready?: Promise<void>,
   ) {}
 
   /**
@@ -35,9 +41,11 @@ export class Executor {
    */
   static resume(runId: string, connection: Connection, tools: ReadonlyMap<string, Tool>): Executor {
     const previous = parked.get(runId);
-    if (previous && previous.tools !== tools && previous.#open.size > 0) return new Executor(connection, tools);
+    if (!previous) return new Executor(connection, tools);
+    if (previous.#release) return new Executor(connection, tools, randomId(), previous.#release);
+    if (previous.tools !== tools && previous.#open.size > 0) return new Executor(connection, tools);
     parked.delete(runId);
-    return previous?.tools === tools ? previous : new Executor(connection, tools, previous?.id);
+    return previous.tools === tools ? previous : new Executor(connection, tools, previous.id);
   }
 
   /** Keeps this executor for `resume`. */
@@ -47,8 +55,29 @@ export class Executor {
     if (parked.size > mostParked) parked.delete(oldest);
   }
 
+  /**
+   * Once its started calls have been answered, tells the server that a parked executor will start no other. A call
+   * that was dispatched as it left then goes to the next executor, instead of being in doubt.
+   */
+  async release(runId: string): Promise<void> {
+    const work = this.#work;
+    await work;
+    if (this.tools.size === 0 || parked.get(runId) !== this || work !== this.#work) return;
+    const value = { runId, executorId: this.id, startedCallIds: [...this.#started] };
+    this.#release ??= this.connection.offer({ case: 'releaseRun', value });
+    await this.#release;
+  }
+
   /** Rejects if the result can never be delivered. */
-  async dispatch(runId: string, dispatch: Dispatch): Promise<void> {
+  dispatch(runId: string, dispatch: Dispatch): Promise<void> {
+    const answered = this.#answer(runId, dispatch);
+    const earlier = this.#work;
+    const settled = (): unknown => earlier;
+    this.#work = answered.then(settled, settled);
+    return answered;
+  }
+
+  async #answer(runId: string, dispatch: Dispatch): Promise<void> {
     const { callId } = dispatch;
     if (!this.#started.has(callId)) {
       this.#started.add(callId);

@@ -32,9 +32,12 @@ export class RunStream<Output = unknown> implements AsyncIterable<AgentEvent>, P
     this.#run.abort();
   }
 
-  /** Stops following the run, which goes on. Tools that have started finish and deliver their results. */
-  detach(): void {
-    this.#run.detach();
+  /**
+   * Stops following the run, which goes on. Tools that have started finish and deliver their results, and the run is
+   * then free for another process. Resolves at that point, and never rejects.
+   */
+  detach(): Promise<void> {
+    return this.#run.detach();
   }
 
   /** Ends after `done` or `error`, and throws only if neither can come. Leaving the loop does not stop the run. */

@@ -44,6 +44,7 @@ export class Run<Output> implements FrameListener {
   #run: Accepted | undefined;
   #aborting = false;
   #detaching = false;
+  #released: Promise<void> | undefined;
   #closed = false;
 
   constructor(private readonly plan: RunPlan<Output>) {
@@ -51,7 +52,7 @@ export class Run<Output> implements FrameListener {
     this.#follower = new Follower(plan.connection, plan.opening, plan.openingBytes ?? 0, this);
     plan.signal?.addEventListener('abort', this.abort);
     // The wait lets an abort or a detach that follows at once shape the request.
-    Promise.resolve()
+    Promise.resolve(plan.executor?.ready)
       .then(() => this.#start())
       .catch(this.failed);
   }
@@ -64,13 +65,12 @@ export class Run<Output> implements FrameListener {
     this.#sendAbort();
   };
 
-  detach(): void {
+  async detach(): Promise<void> {
     this.#detaching = true;
     // Waiting for the acceptance makes sure that there is a run, and that its id is known.
-    if (!this.#run) return;
-    const { runId } = this.#run;
-    this.plan.events?.end();
-    this.failed(new FencelineError('detached', `Detached from run ${runId}, which goes on`, { runId }));
+    if (this.#run) this.#leave(this.#run);
+    else await this.accepted.catch(() => {});
+    await this.#released;
   }
 
   frame({ kind }: RunFrame): void {
@@ -114,7 +114,15 @@ export class Run<Output> implements FrameListener {
     this.#run = run;
     this.#accepted.resolve(run);
     if (this.#aborting) this.#sendAbort();
-    if (this.#detaching) this.detach();
+    if (this.#detaching) this.#leave(run);
+  }
+
+  #leave({ runId }: Accepted): void {
+    if (this.#closed) return;
+    const { events, executor, opening } = this.plan;
+    events?.end();
+    this.failed(new FencelineError('detached', `Detached from run ${runId}, which goes on`, { runId }));
+    if (opening.value.executorId) this.#released = executor?.release(runId);
   }
 
   #sendAbort(): void {

@@ -60,6 +60,7 @@ const rules = new Map<DescMethod, Rule>([
   inSession(agents.watchRun, ownRun),
   inSession(agents.getRun, ownRun),
   inSession(agents.abortRun, ownRun),
+  inSession(agents.releaseRun, ownRun),
   inSession(agents.submitToolResult, ownRun),
   inSession(agents.decidePermission, (request, session) => session.canApprove && ownRun(request, session)),
   // Each call in an Exchange is checked as its own method, and an artifact is looked for within the session.

@@ -58,8 +58,10 @@ export function foldRun(before: RunState, record: LogRecord, atMs: number): RunS
     }
     case 'stepEnded':
       return endStep(run);
-    case 'executorAttached':
-      return doubtRunningCalls({ ...run, executorId: kind.value.executorId }, false);
+    case 'executorAttached': {
+      const { executorId, unstartedCallIds } = kind.value;
+      return doubtRunningCalls(unstartedCallIds.reduce(undispatch, { ...run, executorId }), false);
+    }
     case 'takenOver': {
       const counted = doubtRunningCalls({ ...run, takeovers: run.takeovers + 1 }, true);
       return run.step?.attempt?.open ? withOpenCall(counted, { orphaned: true }) : counted;
@@ -124,6 +126,9 @@ function endLookup(run: RunState, found: AttemptEnded, message: Message | undefi
   const reopened = withStep(withAttempt({ ...run, usage }, { lookedUp: true }), { unknowns: unknowns - 1 });
   return endAttempt(reopened, found, message);
 }
+
+const undispatch = (run: RunState, id: string): RunState =>
+  withCall(run, id, ({ decision }) => ({ phase: decision ? 'decided' : 'new' }));
 
 function doubtRunningCalls(run: RunState, onHost: boolean): RunState {
   return mapCalls(run, (call) =>

@@ -61,6 +61,21 @@ export function attachExecutor(
   return [record(turn, { case: 'executorAttached', value: { executorId } })];
 }
 
+export function releaseRun(
+  state: SessionState,
+  turn: number,
+  executorId: string,
+  startedCallIds: readonly string[],
+): LogRecord[] {
+  if (!executorId || executorOf(state, turn) !== executorId) return [];
+  const unstartedCallIds = callsOf(state.run?.turn === turn ? state.run : undefined)
+    // A call that may be repeated stays in doubt, since an earlier executor may have started it.
+    .filter(({ phase, onHost, spec }) => phase === 'running' && !onHost && !spec?.readOnly && !spec?.idempotent)
+    .map(({ call }) => call.id)
+    .filter((id) => !startedCallIds.includes(id));
+  return [record(turn, { case: 'executorAttached', value: { unstartedCallIds } })];
+}
+
 export interface CallAddress {
   readonly turn: number;
   readonly callId: string;

@@ -2,13 +2,14 @@ import {
   type AbortRunRequest,
   AgentService,
   type DecidePermissionRequest,
+  type ReleaseRunRequest,
   type RunAgentRequest,
   type SubmitToolResultRequest,
   type WatchRunRequest,
 } from '#proto';
 import { authorize } from '../auth/access.js';
 import type { Credential } from '../auth/credential.js';
-import { abortRun, decidePermission, submitToolResult } from '../runtime/answer-run.js';
+import { abortRun, decidePermission, releaseRun, submitToolResult } from '../runtime/answer-run.js';
 import type { RunStream } from '../runtime/run-stream.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { startRun } from '../runtime/start-run.js';
@@ -20,6 +21,7 @@ export type AgentCall =
   | { readonly case: 'watchRun'; readonly value: WatchRunRequest }
   | { readonly case: 'submitToolResult'; readonly value: SubmitToolResultRequest }
   | { readonly case: 'decidePermission'; readonly value: DecidePermissionRequest }
+  | { readonly case: 'releaseRun'; readonly value: ReleaseRunRequest }
   | { readonly case: 'abortRun'; readonly value: AbortRunRequest };
 
 /** The one way in for both paths. The streaming calls return a stream, which the caller closes. */
@@ -44,6 +46,9 @@ export async function performCall(
       break;
     case 'decidePermission':
       await decidePermission(drivers, caller, call.value);
+      break;
+    case 'releaseRun':
+      await releaseRun(drivers, caller, call.value);
       break;
     case 'abortRun':
       await abortRun(drivers, caller, call.value);

@@ -50,6 +50,7 @@ export function agentService(runtime: Runtime): ServiceImpl<typeof AgentService>
     submitToolResult: (value, context) => unary({ case: 'submitToolResult', value }, context),
     decidePermission: (value, context) => unary({ case: 'decidePermission', value }, context),
     abortRun: (value, context) => unary({ case: 'abortRun', value }, context),
+    releaseRun: (value, context) => unary({ case: 'releaseRun', value }, context),
     getRun: (request, context) => getRun(runtime.drivers, callerOf(context), request),
     listRuns: (request, context) => listRuns(runtime.node, callerOf(context), request),
     exchange: (requests, context) => new Exchange(runtime, callerOf(context), context.signal).serve(requests),

@@ -1,9 +1,10 @@
-/** Tool results, decisions and aborts. Log order settles every race between them. */
+/** Tool results, decisions, aborts and releases. Log order settles every race between them. */
 import { create, equals } from '@bufbuild/protobuf';
 import { type PermissionDecided, PermissionDecidedSchema } from '#log';
 import {
   type AbortRunRequest,
   type DecidePermissionRequest,
+  type ReleaseRunRequest,
   type SubmitToolResultRequest,
   type ToolResult,
   ToolResultSchema,
@@ -69,6 +70,13 @@ export function abortRun(drivers: Drivers, caller: Caller, { runId }: AbortRunRe
       return inputs.abortRun(state, turn, caller.tokenId);
     });
     if (!live) await locateRun(driver, turn);
+  });
+}
+
+export function releaseRun(drivers: Drivers, caller: Caller, request: ReleaseRunRequest): Promise<void> {
+  return withRun(drivers, caller, request.runId, async (driver, turn) => {
+    await driver.submit((state) => inputs.releaseRun(state, turn, request.executorId, request.startedCallIds));
+    await locateRun(driver, turn);
   });
 }
 

@@ -2,12 +2,13 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
-import { tool, withAttachments } from '#client';
+import { connect, tool, withAttachments } from '#client';
+import { Executor } from '../../../client-ts/src/run/executor.js';
 import { add, call, collect, failing, gate, onBothPaths, outcomes, png, until } from './harness.js';
 
 const calls = (...names) => ({ toolCalls: names.map((name) => ({ tool: name, input: {} })) });
 
-onBothPaths({}, ({ agent, server }) => {
+onBothPaths({}, ({ agent, options, server }) => {
   describe('tools', () => {
     test('neighbouring readOnly calls run together, and the rest one at a time, in order', async () => {
       const log = [];
@@ -231,6 +232,46 @@ onBothPaths({}, ({ agent, server }) => {
       const stream = agent([{ text: 'Done alone' }]).stream('go');
       stream.detach();
       expect((await agent().watch(await stream.runId)).text).toBe('Done alone');
+    });
+
+    test.each([
+      { permission: 'auto', elsewhere: true },
+      { permission: 'auto', elsewhere: false },
+      { permission: () => ({ approved: true }), elsewhere: true },
+    ])('a call dispatched as its caller detaches runs once, later (%#)', async ({ permission, elsewhere }) => {
+      const [handler, onItsWay] = [vi.fn(() => 'refunded'), gate()];
+      vi.spyOn(Executor.prototype, 'dispatch').mockImplementationOnce(async () => onItsWay.open());
+      const refunder = agent([call('refund')], { tools: [tool({ name: 'refund', handler })], permission });
+      const stream = refunder.stream('go');
+      const runId = await stream.runId;
+      await onItsWay.opened;
+      const detached = stream.detach();
+      if (elsewhere) {
+        await detached;
+        // Another process knows nothing of this one's executor.
+        vi.spyOn(Executor, 'resume').mockImplementationOnce((_, connection, tools) => new Executor(connection, tools));
+      } else await Promise.resolve();
+      expect(outcomes(await refunder.attach(runId))).toEqual(['refunded']);
+      expect(handler).toHaveBeenCalledOnce();
+    });
+
+    test('a release leaves in doubt a call that has started', async () => {
+      const { agents } = connect(options());
+      const dispatch = vi.spyOn(Executor.prototype, 'dispatch');
+      const { stream, runId } = await inFlight();
+      const startedCallIds = [dispatch.mock.lastCall[1].callId];
+      await agents.releaseRun({ runId, executorId: 'a stranger' });
+      await agents.releaseRun({ runId, executorId: dispatch.mock.contexts.at(-1).id, startedCallIds });
+      expect(outcomes(await stream)).toEqual(['outcome_unknown']);
+    });
+
+    test('detach resolves once the calls that have started are delivered', async () => {
+      const { stream, finish, runId } = await inFlight();
+      const detached = stream.detach();
+      finish.open();
+      await detached;
+      const next = agent([], { tools: [tool({ name: 'work', handler: () => 'second' })] });
+      expect(outcomes(await next.attach(runId))).toEqual(['first']);
     });
 
     /** A run whose only call has started, and goes on until `finish` opens. */

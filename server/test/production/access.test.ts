@@ -16,10 +16,10 @@ const grpc = transports.grpc(host.url);
 const ADMIN_ONLY = ['ListTokens', 'RevokeToken', 'RegisterAdapter', 'UnregisterAdapter'];
 const FOR_SESSIONS = [
   ...['RunAgent', 'WatchRun', 'SubmitToolResult', 'DecidePermission', 'AbortRun', 'GetRun', 'ListRuns', 'Exchange'],
-  ...['GetSession', 'ListMessages', 'ReadArtifact'],
+  ...['ReleaseRun', 'GetSession', 'ListMessages', 'ReadArtifact'],
 ];
 const forCallers = methods.filter(({ parent }) => parent !== ModelContextService);
-const inExchange = ['runAgent', 'watchRun', 'submitToolResult', 'decidePermission', 'abortRun'];
+const inExchange = ['runAgent', 'watchRun', 'submitToolResult', 'decidePermission', 'abortRun', 'releaseRun'];
 
 // What a tenant has: a live run that waits for a decision, an artifact and a schedule.
 const PRIVATE = 'confidential';
@@ -63,7 +63,7 @@ const calls = [
 
 test('the list of calls in an Exchange is whole', () => {
   const [{ fields }] = AgentService.method.exchange.input.field.calls.message.oneofs;
-  expect(fields.map(({ localName }) => localName)).toEqual([...inExchange, 'cancel']);
+  expect(fields.map(({ localName }) => localName).sort()).toEqual([...inExchange, 'cancel'].sort());
 });
 
 test('a method that the table lacks is refused, even to an admin', () => {

@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file fenceline/v1/agent.proto.
  */
 export const file_fenceline_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChhmZW5jZWxpbmUvdjEvYWdlbnQucHJvdG8SDGZlbmNlbGluZS52MSKAAwoPUnVuQWdlbnRSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEgoKc2Vzc2lvbl9pZBgCIAEoCRIOCgZwcm9tcHQYAyABKAkSIQoFcGFydHMYBCADKAsyEi5mZW5jZWxpbmUudjEuUGFydBItCghzZXR0aW5ncxgFIAEoCzIbLmZlbmNlbGluZS52MS5BZ2VudFNldHRpbmdzEg0KBWFnZW50GAYgASgJEhMKC2V4ZWN1dG9yX2lkGAcgASgJEiUKB2lmX2J1c3kYCCABKA4yFC5mZW5jZWxpbmUudjEuSWZCdXN5EigKCHByb3ZpZGVyGAkgASgLMhYuZmVuY2VsaW5lLnYxLlByb3ZpZGVyEj0KCG1ldGFkYXRhGAogAygLMisuZmVuY2VsaW5lLnYxLlJ1bkFnZW50UmVxdWVzdC5NZXRhZGF0YUVudHJ5Gi8KDU1ldGFkYXRhRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKFAQoPV2F0Y2hSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRINCgVhZnRlchgCIAEoCRITCgtleGVjdXRvcl9pZBgDIAEoCRIUCgxyZWNvbm5lY3RpbmcYBCABKAgSKAoIcHJvdmlkZXIYBSABKAsyFi5mZW5jZWxpbmUudjEuUHJvdmlkZXIi/QEKCFJ1bkZyYW1lEg4KBmN1cnNvchgBIAEoCRIqCghhY2NlcHRlZBgCIAEoCzIWLmZlbmNlbGluZS52MS5BY2NlcHRlZEgAEikKBWV2ZW50GAMgASgLMhguZmVuY2VsaW5lLnYxLkFnZW50RXZlbnRIABIqCghkaXNwYXRjaBgEIAEoCzIWLmZlbmNlbGluZS52MS5EaXNwYXRjaEgAEigKB3dhaXRpbmcYBSABKAsyFS5mZW5jZWxpbmUudjEuV2FpdGluZ0gAEiwKCWhlYXJ0YmVhdBgGIAEoCzIXLmZlbmNlbGluZS52MS5IZWFydGJlYXRIAEIGCgRraW5kIlIKCEFjY2VwdGVkEg4KBnJ1bl9pZBgBIAEoCRISCgpzZXNzaW9uX2lkGAIgASgJEhQKDGhlYXJ0YmVhdF9tcxgDIAEoDRIMCgR0dXJuGAQgASgNIn8KCERpc3BhdGNoEg8KB2NhbGxfaWQYASABKAkSDAoEdG9vbBgCIAEoCRISCgppbnB1dF9qc29uGAMgASgJEhcKD2lkZW1wb3RlbmN5X2tleRgEIAEoCRISCgp0aW1lb3V0X21zGAUgASgNEhMKC3RyYWNlcGFyZW50GAYgASgJIgsKCUhlYXJ0YmVhdCKxAQoXU3VibWl0VG9vbFJlc3VsdFJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEg8KB2NhbGxfaWQYAiABKAkSEwoLZXhlY3V0b3JfaWQYAyABKAkSFQoLb3V0cHV0X2pzb24YBCABKAlIABIPCgVlcnJvchgFIAEoCUgAEi0KC2F0dGFjaG1lbnRzGAYgAygLMhguZmVuY2VsaW5lLnYxLkF0dGFjaG1lbnRCCQoHb3V0Y29tZSIaChhTdWJtaXRUb29sUmVzdWx0UmVzcG9uc2UiagoXRGVjaWRlUGVybWlzc2lvblJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEg8KB2NhbGxfaWQYAiABKAkSEAoIYXBwcm92ZWQYAyABKAgSDgoGcmVhc29uGAQgASgJEgwKBHN0b3AYBSABKAgiGgoYRGVjaWRlUGVybWlzc2lvblJlc3BvbnNlIiEKD0Fib3J0UnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkiEgoQQWJvcnRSdW5SZXNwb25zZSJFCg1HZXRSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIQCgh0aW1lbGluZRgCIAEoCBISCgpwYWdlX3Rva2VuGAMgASgJIncKDkdldFJ1blJlc3BvbnNlEh4KA3J1bhgBIAEoCzIRLmZlbmNlbGluZS52MS5SdW4SLAoIdGltZWxpbmUYAiADKAsyGi5mZW5jZWxpbmUudjEuVGltZWxpbmVJdGVtEhcKD25leHRfcGFnZV90b2tlbhgDIAEoCSKiAQoPTGlzdFJ1bnNSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSJQoFc3RhdGUYAiABKA4yFi5mZW5jZWxpbmUudjEuUnVuU3RhdGUSLQoLd2FpdGluZ19mb3IYAyABKA4yGC5mZW5jZWxpbmUudjEuV2FpdFJlYXNvbhIRCglwYWdlX3NpemUYBCABKA0SEgoKcGFnZV90b2tlbhgFIAEoCSJMChBMaXN0UnVuc1Jlc3BvbnNlEh8KBHJ1bnMYASADKAsyES5mZW5jZWxpbmUudjEuUnVuEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI8Cg9FeGNoYW5nZVJlcXVlc3QSKQoFY2FsbHMYASADKAsyGi5mZW5jZWxpbmUudjEuRXhjaGFuZ2VDYWxsItwCCgxFeGNoYW5nZUNhbGwSCgoCaWQYASABKA0SMgoJcnVuX2FnZW50GAIgASgLMh0uZmVuY2VsaW5lLnYxLlJ1bkFnZW50UmVxdWVzdEgAEjIKCXdhdGNoX3J1bhgDIAEoCzIdLmZlbmNlbGluZS52MS5XYXRjaFJ1blJlcXVlc3RIABJDChJzdWJtaXRfdG9vbF9yZXN1bHQYBCABKAsyJS5mZW5jZWxpbmUudjEuU3VibWl0VG9vbFJlc3VsdFJlcXVlc3RIABJCChFkZWNpZGVfcGVybWlzc2lvbhgFIAEoCzIlLmZlbmNlbGluZS52MS5EZWNpZGVQZXJtaXNzaW9uUmVxdWVzdEgAEjIKCWFib3J0X3J1bhgGIAEoCzIdLmZlbmNlbGluZS52MS5BYm9ydFJ1blJlcXVlc3RIABIQCgZjYW5jZWwYByABKAhIAEIJCgdyZXF1ZXN0IkAKEEV4Y2hhbmdlUmVzcG9uc2USLAoHcmVwbGllcxgBIAMoCzIbLmZlbmNlbGluZS52MS5FeGNoYW5nZVJlcGx5InwKDUV4Y2hhbmdlUmVwbHkSCgoCaWQYASABKA0SJgoGZnJhbWVzGAIgAygLMhYuZmVuY2VsaW5lLnYxLlJ1bkZyYW1lEgsKA2VuZBgDIAEoCBIqCgVlcnJvchgEIAEoCzIbLmZlbmNlbGluZS52MS5FeGNoYW5nZUVycm9yIlsKDUV4Y2hhbmdlRXJyb3ISDgoGc3RhdHVzGAEgASgNEg8KB21lc3NhZ2UYAiABKAkSKQoGZGV0YWlsGAMgASgLMhkuZmVuY2VsaW5lLnYxLkVycm9yRGV0YWlsKl8KBklmQnVzeRIXChNJRl9CVVNZX1VOU1BFQ0lGSUVEEAASEgoOSUZfQlVTWV9SRUpFQ1QQARIRCg1JRl9CVVNZX1FVRVVFEAISFQoRSUZfQlVTWV9JTlRFUlJVUFQQAzKSBQoMQWdlbnRTZXJ2aWNlEkMKCFJ1bkFnZW50Eh0uZmVuY2VsaW5lLnYxLlJ1bkFnZW50UmVxdWVzdBoWLmZlbmNlbGluZS52MS5SdW5GcmFtZTABEkMKCFdhdGNoUnVuEh0uZmVuY2VsaW5lLnYxLldhdGNoUnVuUmVxdWVzdBoWLmZlbmNlbGluZS52MS5SdW5GcmFtZTABEmEKEFN1Ym1pdFRvb2xSZXN1bHQSJS5mZW5jZWxpbmUudjEuU3VibWl0VG9vbFJlc3VsdFJlcXVlc3QaJi5mZW5jZWxpbmUudjEuU3VibWl0VG9vbFJlc3VsdFJlc3BvbnNlEmEKEERlY2lkZVBlcm1pc3Npb24SJS5mZW5jZWxpbmUudjEuRGVjaWRlUGVybWlzc2lvblJlcXVlc3QaJi5mZW5jZWxpbmUudjEuRGVjaWRlUGVybWlzc2lvblJlc3BvbnNlEkkKCEFib3J0UnVuEh0uZmVuY2VsaW5lLnYxLkFib3J0UnVuUmVxdWVzdBoeLmZlbmNlbGluZS52MS5BYm9ydFJ1blJlc3BvbnNlEkgKBkdldFJ1bhIbLmZlbmNlbGluZS52MS5HZXRSdW5SZXF1ZXN0GhwuZmVuY2VsaW5lLnYxLkdldFJ1blJlc3BvbnNlIgOQAgESTgoITGlzdFJ1bnMSHS5mZW5jZWxpbmUudjEuTGlzdFJ1bnNSZXF1ZXN0Gh4uZmVuY2VsaW5lLnYxLkxpc3RSdW5zUmVzcG9uc2UiA5ACARJNCghFeGNoYW5nZRIdLmZlbmNlbGluZS52MS5FeGNoYW5nZVJlcXVlc3QaHi5mZW5jZWxpbmUudjEuRXhjaGFuZ2VSZXNwb25zZSgBMAFiBnByb3RvMw", [file_fenceline_v1_content, file_fenceline_v1_error, file_fenceline_v1_event, file_fenceline_v1_run, file_fenceline_v1_settings]);
+  fileDesc("ChhmZW5jZWxpbmUvdjEvYWdlbnQucHJvdG8SDGZlbmNlbGluZS52MSKAAwoPUnVuQWdlbnRSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEgoKc2Vzc2lvbl9pZBgCIAEoCRIOCgZwcm9tcHQYAyABKAkSIQoFcGFydHMYBCADKAsyEi5mZW5jZWxpbmUudjEuUGFydBItCghzZXR0aW5ncxgFIAEoCzIbLmZlbmNlbGluZS52MS5BZ2VudFNldHRpbmdzEg0KBWFnZW50GAYgASgJEhMKC2V4ZWN1dG9yX2lkGAcgASgJEiUKB2lmX2J1c3kYCCABKA4yFC5mZW5jZWxpbmUudjEuSWZCdXN5EigKCHByb3ZpZGVyGAkgASgLMhYuZmVuY2VsaW5lLnYxLlByb3ZpZGVyEj0KCG1ldGFkYXRhGAogAygLMisuZmVuY2VsaW5lLnYxLlJ1bkFnZW50UmVxdWVzdC5NZXRhZGF0YUVudHJ5Gi8KDU1ldGFkYXRhRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKFAQoPV2F0Y2hSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRINCgVhZnRlchgCIAEoCRITCgtleGVjdXRvcl9pZBgDIAEoCRIUCgxyZWNvbm5lY3RpbmcYBCABKAgSKAoIcHJvdmlkZXIYBSABKAsyFi5mZW5jZWxpbmUudjEuUHJvdmlkZXIi/QEKCFJ1bkZyYW1lEg4KBmN1cnNvchgBIAEoCRIqCghhY2NlcHRlZBgCIAEoCzIWLmZlbmNlbGluZS52MS5BY2NlcHRlZEgAEikKBWV2ZW50GAMgASgLMhguZmVuY2VsaW5lLnYxLkFnZW50RXZlbnRIABIqCghkaXNwYXRjaBgEIAEoCzIWLmZlbmNlbGluZS52MS5EaXNwYXRjaEgAEigKB3dhaXRpbmcYBSABKAsyFS5mZW5jZWxpbmUudjEuV2FpdGluZ0gAEiwKCWhlYXJ0YmVhdBgGIAEoCzIXLmZlbmNlbGluZS52MS5IZWFydGJlYXRIAEIGCgRraW5kIlIKCEFjY2VwdGVkEg4KBnJ1bl9pZBgBIAEoCRISCgpzZXNzaW9uX2lkGAIgASgJEhQKDGhlYXJ0YmVhdF9tcxgDIAEoDRIMCgR0dXJuGAQgASgNIn8KCERpc3BhdGNoEg8KB2NhbGxfaWQYASABKAkSDAoEdG9vbBgCIAEoCRISCgppbnB1dF9qc29uGAMgASgJEhcKD2lkZW1wb3RlbmN5X2tleRgEIAEoCRISCgp0aW1lb3V0X21zGAUgASgNEhMKC3RyYWNlcGFyZW50GAYgASgJIgsKCUhlYXJ0YmVhdCKxAQoXU3VibWl0VG9vbFJlc3VsdFJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEg8KB2NhbGxfaWQYAiABKAkSEwoLZXhlY3V0b3JfaWQYAyABKAkSFQoLb3V0cHV0X2pzb24YBCABKAlIABIPCgVlcnJvchgFIAEoCUgAEi0KC2F0dGFjaG1lbnRzGAYgAygLMhguZmVuY2VsaW5lLnYxLkF0dGFjaG1lbnRCCQoHb3V0Y29tZSIaChhTdWJtaXRUb29sUmVzdWx0UmVzcG9uc2UiagoXRGVjaWRlUGVybWlzc2lvblJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEg8KB2NhbGxfaWQYAiABKAkSEAoIYXBwcm92ZWQYAyABKAgSDgoGcmVhc29uGAQgASgJEgwKBHN0b3AYBSABKAgiGgoYRGVjaWRlUGVybWlzc2lvblJlc3BvbnNlIiEKD0Fib3J0UnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkiEgoQQWJvcnRSdW5SZXNwb25zZSJSChFSZWxlYXNlUnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkSEwoLZXhlY3V0b3JfaWQYAiABKAkSGAoQc3RhcnRlZF9jYWxsX2lkcxgDIAMoCSIUChJSZWxlYXNlUnVuUmVzcG9uc2UiRQoNR2V0UnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkSEAoIdGltZWxpbmUYAiABKAgSEgoKcGFnZV90b2tlbhgDIAEoCSJ3Cg5HZXRSdW5SZXNwb25zZRIeCgNydW4YASABKAsyES5mZW5jZWxpbmUudjEuUnVuEiwKCHRpbWVsaW5lGAIgAygLMhouZmVuY2VsaW5lLnYxLlRpbWVsaW5lSXRlbRIXCg9uZXh0X3BhZ2VfdG9rZW4YAyABKAkiogEKD0xpc3RSdW5zUmVxdWVzdBISCgpzZXNzaW9uX2lkGAEgASgJEiUKBXN0YXRlGAIgASgOMhYuZmVuY2VsaW5lLnYxLlJ1blN0YXRlEi0KC3dhaXRpbmdfZm9yGAMgASgOMhguZmVuY2VsaW5lLnYxLldhaXRSZWFzb24SEQoJcGFnZV9zaXplGAQgASgNEhIKCnBhZ2VfdG9rZW4YBSABKAkiTAoQTGlzdFJ1bnNSZXNwb25zZRIfCgRydW5zGAEgAygLMhEuZmVuY2VsaW5lLnYxLlJ1bhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiPAoPRXhjaGFuZ2VSZXF1ZXN0EikKBWNhbGxzGAEgAygLMhouZmVuY2VsaW5lLnYxLkV4Y2hhbmdlQ2FsbCKUAwoMRXhjaGFuZ2VDYWxsEgoKAmlkGAEgASgNEjIKCXJ1bl9hZ2VudBgCIAEoCzIdLmZlbmNlbGluZS52MS5SdW5BZ2VudFJlcXVlc3RIABIyCgl3YXRjaF9ydW4YAyABKAsyHS5mZW5jZWxpbmUudjEuV2F0Y2hSdW5SZXF1ZXN0SAASQwoSc3VibWl0X3Rvb2xfcmVzdWx0GAQgASgLMiUuZmVuY2VsaW5lLnYxLlN1Ym1pdFRvb2xSZXN1bHRSZXF1ZXN0SAASQgoRZGVjaWRlX3Blcm1pc3Npb24YBSABKAsyJS5mZW5jZWxpbmUudjEuRGVjaWRlUGVybWlzc2lvblJlcXVlc3RIABIyCglhYm9ydF9ydW4YBiABKAsyHS5mZW5jZWxpbmUudjEuQWJvcnRSdW5SZXF1ZXN0SAASEAoGY2FuY2VsGAcgASgISAASNgoLcmVsZWFzZV9ydW4YCCABKAsyHy5mZW5jZWxpbmUudjEuUmVsZWFzZVJ1blJlcXVlc3RIAEIJCgdyZXF1ZXN0IkAKEEV4Y2hhbmdlUmVzcG9uc2USLAoHcmVwbGllcxgBIAMoCzIbLmZlbmNlbGluZS52MS5FeGNoYW5nZVJlcGx5InwKDUV4Y2hhbmdlUmVwbHkSCgoCaWQYASABKA0SJgoGZnJhbWVzGAIgAygLMhYuZmVuY2VsaW5lLnYxLlJ1bkZyYW1lEgsKA2VuZBgDIAEoCBIqCgVlcnJvchgEIAEoCzIbLmZlbmNlbGluZS52MS5FeGNoYW5nZUVycm9yIlsKDUV4Y2hhbmdlRXJyb3ISDgoGc3RhdHVzGAEgASgNEg8KB21lc3NhZ2UYAiABKAkSKQoGZGV0YWlsGAMgASgLMhkuZmVuY2VsaW5lLnYxLkVycm9yRGV0YWlsKl8KBklmQnVzeRIXChNJRl9CVVNZX1VOU1BFQ0lGSUVEEAASEgoOSUZfQlVTWV9SRUpFQ1QQARIRCg1JRl9CVVNZX1FVRVVFEAISFQoRSUZfQlVTWV9JTlRFUlJVUFQQAzLjBQoMQWdlbnRTZXJ2aWNlEkMKCFJ1bkFnZW50Eh0uZmVuY2VsaW5lLnYxLlJ1bkFnZW50UmVxdWVzdBoWLmZlbmNlbGluZS52MS5SdW5GcmFtZTABEkMKCFdhdGNoUnVuEh0uZmVuY2VsaW5lLnYxLldhdGNoUnVuUmVxdWVzdBoWLmZlbmNlbGluZS52MS5SdW5GcmFtZTABEmEKEFN1Ym1pdFRvb2xSZXN1bHQSJS5mZW5jZWxpbmUudjEuU3VibWl0VG9vbFJlc3VsdFJlcXVlc3QaJi5mZW5jZWxpbmUudjEuU3VibWl0VG9vbFJlc3VsdFJlc3BvbnNlEmEKEERlY2lkZVBlcm1pc3Npb24SJS5mZW5jZWxpbmUudjEuRGVjaWRlUGVybWlzc2lvblJlcXVlc3QaJi5mZW5jZWxpbmUudjEuRGVjaWRlUGVybWlzc2lvblJlc3BvbnNlEkkKCEFib3J0UnVuEh0uZmVuY2VsaW5lLnYxLkFib3J0UnVuUmVxdWVzdBoeLmZlbmNlbGluZS52MS5BYm9ydFJ1blJlc3BvbnNlEk8KClJlbGVhc2VSdW4SHy5mZW5jZWxpbmUudjEuUmVsZWFzZVJ1blJlcXVlc3QaIC5mZW5jZWxpbmUudjEuUmVsZWFzZVJ1blJlc3BvbnNlEkgKBkdldFJ1bhIbLmZlbmNlbGluZS52MS5HZXRSdW5SZXF1ZXN0GhwuZmVuY2VsaW5lLnYxLkdldFJ1blJlc3BvbnNlIgOQAgESTgoITGlzdFJ1bnMSHS5mZW5jZWxpbmUudjEuTGlzdFJ1bnNSZXF1ZXN0Gh4uZmVuY2VsaW5lLnYxLkxpc3RSdW5zUmVzcG9uc2UiA5ACARJNCghFeGNoYW5nZRIdLmZlbmNlbGluZS52MS5FeGNoYW5nZVJlcXVlc3QaHi5mZW5jZWxpbmUudjEuRXhjaGFuZ2VSZXNwb25zZSgBMAFiBnByb3RvMw", [file_fenceline_v1_content, file_fenceline_v1_error, file_fenceline_v1_event, file_fenceline_v1_run, file_fenceline_v1_settings]);
 
 /**
  * @generated from message fenceline.v1.RunAgentRequest
@@ -464,6 +464,49 @@ export const AbortRunResponseSchema: GenMessage<AbortRunResponse> = /*@__PURE__*
   messageDesc(file_fenceline_v1_agent, 11);
 
 /**
+ * @generated from message fenceline.v1.ReleaseRunRequest
+ */
+export type ReleaseRunRequest = Message<"fenceline.v1.ReleaseRunRequest"> & {
+  /**
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+
+  /**
+   * @generated from field: string executor_id = 2;
+   */
+  executorId: string;
+
+  /**
+   * The calls that it started. Any that is still in flight is then in doubt, so
+   * submit their results first.
+   *
+   * @generated from field: repeated string started_call_ids = 3;
+   */
+  startedCallIds: string[];
+};
+
+/**
+ * Describes the message fenceline.v1.ReleaseRunRequest.
+ * Use `create(ReleaseRunRequestSchema)` to create a new message.
+ */
+export const ReleaseRunRequestSchema: GenMessage<ReleaseRunRequest> = /*@__PURE__*/
+  messageDesc(file_fenceline_v1_agent, 12);
+
+/**
+ * @generated from message fenceline.v1.ReleaseRunResponse
+ */
+export type ReleaseRunResponse = Message<"fenceline.v1.ReleaseRunResponse"> & {
+};
+
+/**
+ * Describes the message fenceline.v1.ReleaseRunResponse.
+ * Use `create(ReleaseRunResponseSchema)` to create a new message.
+ */
+export const ReleaseRunResponseSchema: GenMessage<ReleaseRunResponse> = /*@__PURE__*/
+  messageDesc(file_fenceline_v1_agent, 13);
+
+/**
  * @generated from message fenceline.v1.GetRunRequest
  */
 export type GetRunRequest = Message<"fenceline.v1.GetRunRequest"> & {
@@ -490,7 +533,7 @@ export type GetRunRequest = Message<"fenceline.v1.GetRunRequest"> & {
  * Use `create(GetRunRequestSchema)` to create a new message.
  */
 export const GetRunRequestSchema: GenMessage<GetRunRequest> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_agent, 12);
+  messageDesc(file_fenceline_v1_agent, 14);
 
 /**
  * @generated from message fenceline.v1.GetRunResponse
@@ -517,7 +560,7 @@ export type GetRunResponse = Message<"fenceline.v1.GetRunResponse"> & {
  * Use `create(GetRunResponseSchema)` to create a new message.
  */
 export const GetRunResponseSchema: GenMessage<GetRunResponse> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_agent, 13);
+  messageDesc(file_fenceline_v1_agent, 15);
 
 /**
  * @generated from message fenceline.v1.ListRunsRequest
@@ -558,7 +601,7 @@ export type ListRunsRequest = Message<"fenceline.v1.ListRunsRequest"> & {
  * Use `create(ListRunsRequestSchema)` to create a new message.
  */
 export const ListRunsRequestSchema: GenMessage<ListRunsRequest> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_agent, 14);
+  messageDesc(file_fenceline_v1_agent, 16);
 
 /**
  * @generated from message fenceline.v1.ListRunsResponse
@@ -582,7 +625,7 @@ export type ListRunsResponse = Message<"fenceline.v1.ListRunsResponse"> & {
  * Use `create(ListRunsResponseSchema)` to create a new message.
  */
 export const ListRunsResponseSchema: GenMessage<ListRunsResponse> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_agent, 15);
+  messageDesc(file_fenceline_v1_agent, 17);
 
 /**
  * @generated from message fenceline.v1.ExchangeRequest
@@ -599,7 +642,7 @@ export type ExchangeRequest = Message<"fenceline.v1.ExchangeRequest"> & {
  * Use `create(ExchangeRequestSchema)` to create a new message.
  */
 export const ExchangeRequestSchema: GenMessage<ExchangeRequest> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_agent, 16);
+  messageDesc(file_fenceline_v1_agent, 18);
 
 /**
  * @generated from message fenceline.v1.ExchangeCall
@@ -654,6 +697,12 @@ export type ExchangeCall = Message<"fenceline.v1.ExchangeCall"> & {
      */
     value: boolean;
     case: "cancel";
+  } | {
+    /**
+     * @generated from field: fenceline.v1.ReleaseRunRequest release_run = 8;
+     */
+    value: ReleaseRunRequest;
+    case: "releaseRun";
   } | { case: undefined; value?: undefined };
 };
 
@@ -662,7 +711,7 @@ export type ExchangeCall = Message<"fenceline.v1.ExchangeCall"> & {
  * Use `create(ExchangeCallSchema)` to create a new message.
  */
 export const ExchangeCallSchema: GenMessage<ExchangeCall> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_agent, 17);
+  messageDesc(file_fenceline_v1_agent, 19);
 
 /**
  * @generated from message fenceline.v1.ExchangeResponse
@@ -679,7 +728,7 @@ export type ExchangeResponse = Message<"fenceline.v1.ExchangeResponse"> & {
  * Use `create(ExchangeResponseSchema)` to create a new message.
  */
 export const ExchangeResponseSchema: GenMessage<ExchangeResponse> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_agent, 18);
+  messageDesc(file_fenceline_v1_agent, 20);
 
 /**
  * @generated from message fenceline.v1.ExchangeReply
@@ -713,7 +762,7 @@ export type ExchangeReply = Message<"fenceline.v1.ExchangeReply"> & {
  * Use `create(ExchangeReplySchema)` to create a new message.
  */
 export const ExchangeReplySchema: GenMessage<ExchangeReply> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_agent, 19);
+  messageDesc(file_fenceline_v1_agent, 21);
 
 /**
  * @generated from message fenceline.v1.ExchangeError
@@ -742,7 +791,7 @@ export type ExchangeError = Message<"fenceline.v1.ExchangeError"> & {
  * Use `create(ExchangeErrorSchema)` to create a new message.
  */
 export const ExchangeErrorSchema: GenMessage<ExchangeError> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_agent, 20);
+  messageDesc(file_fenceline_v1_agent, 22);
 
 /**
  * What to do when the session already has a run.
@@ -862,6 +911,19 @@ export const AgentService: GenService<{
     methodKind: "unary";
     input: typeof AbortRunRequestSchema;
     output: typeof AbortRunResponseSchema;
+  },
+  /**
+   * Lets an executor leave without putting in doubt the calls that it never
+   * started: the run waits for another executor, which gets them afresh. The
+   * caller must start no more calls under this id. If the id is not the run's
+   * executor, this succeeds and changes nothing.
+   *
+   * @generated from rpc fenceline.v1.AgentService.ReleaseRun
+   */
+  releaseRun: {
+    methodKind: "unary";
+    input: typeof ReleaseRunRequestSchema;
+    output: typeof ReleaseRunResponseSchema;
   },
   /**
    * @generated from rpc fenceline.v1.AgentService.GetRun
