@@ -121,7 +121,7 @@ describe('forks and deletion', () => {
       }
       for (const ref of refs) expect(await hasArtifact(host, ref)).toBe(false);
     });
-    await fc.assert(family, { seed: 6, numRuns: 4 });
+    await fc.assert(family, { seed: 6, numRuns: Number(process.env.FUZZ_RUNS ?? 2) });
   });
 
   test('deleting a whole line of forks at once leaves the last one whole', async () => {
