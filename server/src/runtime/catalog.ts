@@ -49,6 +49,10 @@ export class Catalog {
     this.env = env;
   }
 
+  get agentNames(): string[] {
+    return [...this.agents.keys()];
+  }
+
   /** Built in, configured and registered, in order. */
   async modelNames(tenant: string): Promise<string[]> {
     return [...new Set([...this.named.keys(), ...(await this.registry.names(tenant))])].sort();

@@ -24,7 +24,8 @@ export function claimDueSessions(drivers: Drivers, lease: Lease): Chore {
     async run() {
       backlog = false;
       if (node.draining) return;
-      const due = await findDueSessions(node.database, Date.now(), lease.mayTakeOver, CLAIMS_AT_ONCE);
+      const { agentNames } = node.catalog;
+      const due = await findDueSessions(node.database, Date.now(), lease.mayTakeOver, CLAIMS_AT_ONCE, agentNames);
       const claimed = await claim(drivers, due);
       backlog = claimed >= CLAIMS_AT_ONCE;
     },

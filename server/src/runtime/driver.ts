@@ -9,6 +9,7 @@ import type { Surroundings } from '../loop/surroundings.js';
 import type { Append, RequestIdentity } from '../store/append.js';
 import { Audience } from './audience.js';
 import { Effects } from './effects.js';
+import { anotherNodeHasAgent, lacksAgent } from './missing-agent.js';
 import type { Node } from './node.js';
 import { SessionLog } from './session-log.js';
 import { surroundingsOf } from './surroundings.js';
@@ -131,14 +132,17 @@ export class Driver {
   private async round(batch: Submission[]): Promise<void> {
     const { log, node } = this;
     if (this.stale) await this.refresh(batch);
+    // In a rolling deploy, this node records inputs for an agent that it lacks, and one that has it drives.
+    const foreign = lacksAgent(node, log.state) && (await anotherNodeHasAgent(node, log.state));
     const before = log.state;
     const draft = new Draft(log.id, before, Date.now());
     const world = surroundingsOf(this, draft.atMs, this.faulted);
-    const lost = log.owner !== undefined && !this.holding && (log.owner === node.id || log.owner === this.lostOwner);
+    const orphaned = log.owner !== undefined && (log.owner === node.id || log.owner === this.lostOwner);
+    const lost = orphaned && !this.holding && !foreign;
     if (lost && before.run && hasOwnerWork(before))
       draft.add([record(before.run.turn, { case: 'takenOver', value: {} })]);
     const { taken, options } = this.draftInputs(draft, batch, world);
-    const wait = lost || this.mayDrive(draft.state) ? draft.advance(world) : undefined;
+    const wait = lost || (!foreign && this.mayDrive(draft.state)) ? draft.advance(world) : undefined;
     const custody = this.custodyAfter(draft, wait, lost);
 
     if (custody) {
@@ -208,7 +212,8 @@ export class Driver {
   /** Who has the session after the draft, or nothing if there is nothing to commit. */
   private custodyAfter({ state, records, atMs }: Draft, wait: Wait | undefined, lost: boolean): Custody | undefined {
     const { log, node, holding } = this;
-    if (!wait) return records.length > 0 ? { epoch: state.epoch, owner: log.owner } : undefined;
+    const unchanged = { epoch: state.epoch, owner: log.owner, wakeAtMs: log.owner ? undefined : atMs };
+    if (!wait) return records.length > 0 ? unchanged : undefined;
     const overdue = !node.draining && log.wakeAtMs !== undefined && log.wakeAtMs <= atMs;
     if (records.length === 0 && !holding && !lost && !overdue) return undefined;
     const epoch = holding ? state.epoch : state.epoch + 1;

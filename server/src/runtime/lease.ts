@@ -35,9 +35,9 @@ export class Lease implements Chore {
   }
 
   async run(): Promise<void> {
-    const { id, database, timing, peers, logger } = this.node;
+    const { id, database, timing, peers, logger, catalog } = this.node;
     try {
-      peers.present = (await renewLease(database.reserved, id, timing.leaseMs)) > 0;
+      peers.present = (await renewLease(database.reserved, id, timing.leaseMs, catalog.agentNames)) > 0;
     } catch (error) {
       if (this.healthy) logger.warn({ err: (error as Error).cause ?? error }, 'The database is unreachable');
       this.healthy = false;

@@ -16,7 +16,7 @@ export async function listAgents(
   }
 
   const after = nameAfter(pageToken);
-  const rest = [...catalog.agents.keys()].filter((name) => name > after).sort();
+  const rest = catalog.agentNames.filter((name) => name > after).sort();
   const described = await Promise.all(rest.slice(0, pageSizeOf(pageSize)).map(describe));
   const agents = withinBytes(described, (agent) => toBinary(NamedAgentSchema, agent).length);
   return { agents, nextPageToken: rest.length > agents.length ? tokenAfter(agents.at(-1)?.name) : '' };

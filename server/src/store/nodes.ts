@@ -2,14 +2,24 @@ import { LOG_FORMAT } from './append.js';
 import type { Queryable } from './database.js';
 
 /** Extends a node's lease on the database's clock, and counts the other live nodes. */
-export async function renewLease(database: Queryable, nodeId: string, leaseMs: number): Promise<number> {
+export async function renewLease(
+  database: Queryable,
+  nodeId: string,
+  leaseMs: number,
+  agents: readonly string[],
+): Promise<number> {
   const [row] = await database.query<{ peers: number }>(
-    `insert into fenceline.nodes (id, expires_at) values ($1, now() + $2 * interval '1 ms')
-     on conflict on constraint nodes_pkey do update set expires_at = excluded.expires_at
+    `insert into fenceline.nodes (id, expires_at, agents) values ($1, now() + $2 * interval '1 ms', $3)
+     on conflict on constraint nodes_pkey do update set expires_at = excluded.expires_at, agents = excluded.agents
      returning (select count(*) from fenceline.nodes where id <> $1 and expires_at > now())::integer as peers`,
-    [nodeId, leaseMs],
+    [nodeId, leaseMs, agents],
   );
   return row?.peers ?? 0;
+}
+
+export async function liveNodeHasAgent(database: Queryable, agent: string): Promise<boolean> {
+  const sql = 'select 1 from fenceline.nodes where expires_at > now() and $1 = any (agents) limit 1';
+  return (await database.query(sql, [agent])).length > 0;
 }
 
 export async function endLease(database: Queryable, nodeId: string): Promise<void> {
@@ -46,21 +56,27 @@ export interface DueSession {
   readonly owner: string | null;
 }
 
-/** Unowned sessions whose time has come and, if `takeOver`, the sessions of nodes whose lease ran out. */
+/**
+ * Unowned sessions whose time has come and, if `takeOver`, the sessions of nodes whose lease ran out. Those of an
+ * agent that is not among `agents` are left to a node that has it.
+ */
 export function findDueSessions(
   database: Queryable,
   nowMs: number,
   takeOver: boolean,
   limit: number,
+  agents: readonly string[],
 ): Promise<DueSession[]> {
+  const runnable = `format <= ${LOG_FORMAT} and agent <> all (array(
+    select unnest(agents) from fenceline.nodes where expires_at > now() except select unnest($4::text[])))`;
   return database.query<DueSession>(
     `(select tenant, id, key, owner from fenceline.sessions
-      where wake_at <= $1 and format <= ${LOG_FORMAT} order by wake_at limit $3)
+      where wake_at <= $1 and ${runnable} order by wake_at limit $3)
      union all
      (select s.tenant, s.id, s.key, s.owner from fenceline.nodes n, lateral (
-        select * from fenceline.sessions where owner = n.id and format <= ${LOG_FORMAT} limit $3) s
+        select * from fenceline.sessions where owner = n.id and ${runnable} limit $3) s
       where $2 and n.expires_at < now() limit $3)`,
-    [new Date(nowMs), takeOver, limit],
+    [new Date(nowMs), takeOver, limit, agents],
   );
 }
 

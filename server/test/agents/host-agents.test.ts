@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { Agent, connect, tool, withAttachments } from '#client';
 import { createHost } from '../../src/index.js';
-import { freshDatabase } from '../support/databases.js';
+import { freshDatabase, hasPostgres } from '../support/databases.js';
 import { startHost } from '../support/host.js';
 import { asking, calling, outcomesOf } from './support.js';
 
@@ -81,3 +81,26 @@ test('a waiting run whose agent was removed ends with unknown_agent', async () =
   const resumed = new Agent({ ...second.connection, onPermission: () => ({ approved: true }) });
   await expect(resumed.attach(await stream.runId).result()).rejects.toMatchObject({ code: 'unknown_agent' });
 });
+
+test.skipIf(!hasPostgres)(
+  'in a rolling deploy, a node that lacks the agent passes its run to one that has it',
+  async () => {
+    const agents = { a: calling([['add', { a: 1 }]], { tools: [add], ...asking }) };
+    const updated = await startHost({ database: 'postgres', agents });
+    onTestFinished(updated.close);
+    const stale = await startHost({ storage: updated.storage });
+    onTestFinished(stale.close);
+    async function waitingRun() {
+      const stream = new Agent({ ...updated.connection, agent: 'a' }).stream('Go');
+      for await (const { type } of stream) if (type === 'permission_request') break;
+      stream.detach();
+      return stream.runId;
+    }
+
+    const viaStale = new Agent({ ...stale.connection, onPermission: () => ({ approved: true }) });
+    expect(await viaStale.attach(await waitingRun())).toMatchObject({ text: '11', stopReason: 'end_turn' });
+    const runId = await waitingRun();
+    await stale.clients.agents.abortRun({ runId });
+    expect((await viaStale.watch(runId)).stopReason).toBe('aborted');
+  },
+);
