@@ -60,8 +60,8 @@ export function ApprovalsPage(): ReactNode {
       {ordered.length > 0 && (
         <div className="scroll" {...scrollRegion('Requests')}>
           <div className="stack">
-            {ordered.map((run) => (
-              <Request key={keyOf(run)} run={run} />
+            {ordered.map((run, position) => (
+              <Request key={keyOf(run)} run={run} position={position} />
             ))}
             {more && (
               <p className="muted">
@@ -76,11 +76,11 @@ export function ApprovalsPage(): ReactNode {
   );
 }
 
-function Request({ run }: { run: Run }): ReactNode {
+function Request({ run, position }: { run: Run; position: number }): ReactNode {
   const request = run.waiting?.permissionRequest;
   if (!request) return null;
   return (
-    <Approval runId={run.id} request={request}>
+    <Approval runId={run.id} request={request} position={position}>
       <div className="facts">
         <Link href={runPath(run)}>{run.title || run.id}</Link>
         <span>{run.agent || run.model}</span>

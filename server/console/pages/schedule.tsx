@@ -57,7 +57,7 @@ export function SchedulePage({ name }: { name: string }): ReactNode {
       <dl className="details">
         <dt>Prompt</dt>
         <dd className="verbatim">{input}</dd>
-        <dt>Next</dt>
+        <dt>Next, your time</dt>
         <dd className="facts">
           {paused ? 'None while it is paused' : nextTimes.map((at) => <Time key={msOf(at)} at={at} />)}
         </dd>
@@ -78,7 +78,7 @@ function History({ name }: { name: string }): ReactNode {
   );
   const empty = <Empty title="It has not run yet">“Run now” starts it, even while it is paused.</Empty>;
   return (
-    <List list={list} label="History" layout="history" columns={['Outcome', 'History', 'Due']} empty={empty}>
+    <List list={list} label="History" layout="history" columns={['Outcome', 'Cause', 'Due']} empty={empty}>
       {(occurrence) => <OccurrenceRow occurrence={occurrence} />}
     </List>
   );

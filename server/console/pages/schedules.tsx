@@ -8,7 +8,7 @@ import { Empty, Page } from '../ui/page.js';
 import { Status } from '../ui/status.js';
 import { Time } from '../ui/time.js';
 
-const columns = ['State', 'Schedule', 'Agent', 'Timetable', 'Next'];
+const columns = ['State', 'Schedule', 'Agent', 'Timetable', 'Next, your time'];
 
 export function ScheduleStatus({ schedule }: { schedule: Schedule }): ReactNode {
   return schedule.paused ? <Status tone="plain">paused</Status> : <Status tone="good">on</Status>;

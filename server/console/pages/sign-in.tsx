@@ -20,8 +20,8 @@ export function SignInPage({ notice }: { notice?: string }): ReactNode {
         </h1>
         {notice && <p className="banner">{notice}</p>}
         <p className="muted">
-          Open the link that the server prints when it starts, or paste a token. A local server keeps its own in{' '}
-          <code>connection.json</code>, and prints where.
+          Open the link that the server prints when it starts, or paste a token. A local server's token is in{' '}
+          <code>connection.json</code>, whose path it prints too.
         </p>
         <label className="field">
           Token

@@ -39,7 +39,7 @@ function TryForm({ agents, models, providers, defaultModel }: Offer): ReactNode 
   async function send(draft: Draft): Promise<void> {
     const settings = { model: model.trim() || defaultModel, systemPrompt: systemPrompt || undefined };
     const { sessionId } = await startRun(draft, agent ? { agent } : { settings });
-    navigate(`/sessions/${sessionId}`);
+    navigate(`/sessions/${sessionId}`, { state: 'chatting' });
   }
 
   const choice = (name: string, title: string, text: string): ReactNode => (

@@ -1,4 +1,4 @@
-import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from 'react';
+import { type MouseEvent, type ReactNode, useEffect, useLayoutEffect, useRef, useState } from 'react';
 import { VList, type VListHandle } from 'virtua';
 import { scrollRegion } from '../ui/list.js';
 import { Empty, Pending, Problem } from '../ui/page.js';
@@ -10,11 +10,15 @@ import { TurnEnd } from './turn-end.js';
 const NEAR_END_PX = 60;
 const NEAR_START_ROWS = 40;
 
+const isAtEnd = (view: VListHandle | null): boolean =>
+  !view || view.scrollSize - view.scrollOffset - view.viewportSize < NEAR_END_PX;
+
 /** Stays at the end as text streams in, unless the reader has scrolled up or was linked to an earlier turn. */
 export function Conversation({ overview, linkedTurn }: { overview: Overview; linkedTurn: number }): ReactNode {
   const { rows, loading, error, readEarlier } = useTranscript(overview);
   const list = useRef<VListHandle>(null);
   const [sought, setSought] = useState(linkedTurn < overview.session.turns ? linkedTurn : 0);
+  const [atEnd, setAtEnd] = useState(true);
   const [following, setFollowing] = useState(!sought);
   // Kept here, since a row that scrolls out of view is dropped.
   const [opened] = useState(() => new Set<string>());
@@ -23,17 +27,21 @@ export function Conversation({ overview, linkedTurn }: { overview: Overview; lin
 
   function look(): void {
     const view = list.current;
-    if (!view || view.findItemIndex(view.scrollOffset) < NEAR_START_ROWS || rows.length < NEAR_START_ROWS) {
-      if (!following || rows.length < 2 * NEAR_START_ROWS) readEarlier?.();
-    }
+    setAtEnd(isAtEnd(view));
+    const firstInView = following || !view ? rows.length : view.findItemIndex(view.scrollOffset);
+    if (firstInView < NEAR_START_ROWS) readEarlier?.();
   }
 
   function onScroll(offset: number): void {
-    const { scrollSize = 0, viewportSize = 0 } = list.current ?? {};
-    if (scrollSize - offset - viewportSize < NEAR_END_PX) setFollowing(!sought);
+    if (isAtEnd(list.current)) setFollowing(!sought);
     else if (offset < drawn.current.offset) setFollowing(false);
     drawn.current.offset = offset;
     look();
+  }
+
+  /** A row that the reader unfolds must not be pushed out of view. */
+  function holdStill({ target }: MouseEvent): void {
+    if (target instanceof Element && target.closest('details:not([open])')) setFollowing(false);
   }
 
   const toEnd = (): void => {
@@ -59,18 +67,31 @@ export function Conversation({ overview, linkedTurn }: { overview: Overview; lin
   return (
     <div className="conversation">
       <Problem error={error} />
-      <VList ref={list} data={rows} shift={prepended} onScroll={onScroll} {...scrollRegion('Conversation')}>
-        {(row) => (
+      <VList
+        ref={list}
+        data={rows}
+        shift={prepended}
+        onScroll={onScroll}
+        onResize={toEnd}
+        onClick={holdStill}
+        {...scrollRegion('Conversation')}
+      >
+        {(row, position) => (
           <div key={row.key} className={`said said-${row.kind}`}>
             {row.kind === 'end' ? (
-              <TurnEnd sessionId={overview.session.id} turn={row.turn} run={overview.runs.get(row.turn)} />
+              <TurnEnd
+                sessionId={overview.session.id}
+                turn={row.turn}
+                run={overview.runs.get(row.turn)}
+                afterText={rows[position - 1]?.kind === 'text'}
+              />
             ) : (
               <RowView row={row} opened={opened} />
             )}
           </div>
         )}
       </VList>
-      {!following && (
+      {!following && !atEnd && (
         <button type="button" className="to-end" onClick={() => setFollowing(true)}>
           Jump to the end
         </button>

@@ -51,7 +51,11 @@ export function SessionPage({ id }: { id: string }): ReactNode {
       <div className="panes" data-view={view}>
         <div className="chat">
           <Conversation overview={overview} linkedTurn={Number(turn)} />
-          <Composer send={send} verb={runs.has(firstOpenTurn) ? 'Queue' : 'Send'} />
+          <Composer
+            send={send}
+            focused={history.state === 'chatting'}
+            verb={runs.has(firstOpenTurn) ? 'Queue' : 'Send'}
+          />
         </div>
         <section className="timeline" aria-label="Timeline">
           {timed ? (

@@ -8,6 +8,7 @@ import { counted, duration, msOf, usageText, words } from '../ui/format.js';
 import { scrollRegion } from '../ui/list.js';
 import { Empty, Pending } from '../ui/page.js';
 import { RunStatus, type Tone } from '../ui/status.js';
+import { type Stretch, timeScale } from './time-scale.js';
 
 interface Reading {
   readonly run?: Run;
@@ -34,9 +35,16 @@ export function Timeline({ runId }: { runId: string }): ReactNode {
   });
   if (!data?.run) return <Pending error={error} />;
   const { run, items } = data;
-  const startMs = msOf(run.createdAt);
-  const spanMs = Math.max(msOf(run.finishedAt) - startMs, 1);
-  const share = (ms: number): string => `${(100 * ms) / spanMs}%`;
+  const whole = { startMs: msOf(run.createdAt), endMs: msOf(run.finishedAt) };
+  const stretchOf = ({ startedAt, endedAt }: TimelineItem): Stretch => ({
+    startMs: msOf(startedAt),
+    endMs: endedAt ? msOf(endedAt) : whole.endMs,
+  });
+  const { at, longestMs } = timeScale(
+    whole,
+    items.filter(({ kind }) => kind.case !== 'wait').map(stretchOf),
+    items.filter(({ kind }) => kind.case === 'wait').map(stretchOf),
+  );
   return (
     <>
       <div className="timeline-head">
@@ -44,7 +52,7 @@ export function Timeline({ runId }: { runId: string }): ReactNode {
         <RunStatus run={run} />
         <div className="facts">
           <span>{counted(run.steps, 'step')}</span>
-          <span>{duration(spanMs)}</span>
+          <span>{duration(whole.endMs - whole.startMs)}</span>
           <span>{usageText(run.usage)}</span>
         </div>
       </div>
@@ -53,16 +61,20 @@ export function Timeline({ runId }: { runId: string }): ReactNode {
       ) : (
         <VList data={items} {...scrollRegion('Steps')}>
           {(item, position) => {
-            const { step, startedAt, endedAt, kind } = item;
+            const { step, kind } = item;
+            const { startMs, endMs } = stretchOf(item);
             const [tone, label, detail] = describe(item);
             const lasts = kind.case === 'attempt' || kind.case === 'tool' || kind.case === 'wait';
-            const tookMs = msOf(endedAt ?? run.finishedAt) - msOf(startedAt);
+            const tookMs = endMs - startMs;
             return (
               <div key={position} className={`moment ${tone}`}>
                 {step > 0 && step !== items[position - 1]?.step && <h3 className="caption">Step {step}</h3>}
                 <span className="label">{label}</span>
                 <span className="track">
-                  <i style={{ left: share(msOf(startedAt) - startMs), width: share(tookMs) }} />
+                  <i
+                    className={tookMs > longestMs ? 'shortened' : undefined}
+                    style={{ left: `${100 * at(startMs)}%`, right: `${100 * (1 - at(endMs))}%` }}
+                  />
                 </span>
                 <span className="took">{lasts && duration(tookMs)}</span>
                 {detail && <span className="detail">{detail}</span>}

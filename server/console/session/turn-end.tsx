@@ -15,8 +15,16 @@ const hints: Partial<Record<WaitReason, string>> = {
   [WaitReason.PROVIDER_KEY]: "It pays with its caller's key. It goes on when that caller attaches again.",
 };
 
+interface TurnEndProps {
+  readonly sessionId: string;
+  readonly turn: number;
+  readonly run?: Run;
+  /** The row above shows the reply's text, so a failure need not. */
+  readonly afterText: boolean;
+}
+
 /** How a turn ended, or what it is waiting for. */
-export function TurnEnd({ sessionId, turn, run }: { sessionId: string; turn: number; run?: Run }): ReactNode {
+export function TurnEnd({ sessionId, turn, run, afterText }: TurnEndProps): ReactNode {
   const fork = useFork(sessionId);
   const abort = useMutation({ mutationFn: () => api().agents.abortRun({ runId: run?.id }) });
   const request = run?.waiting?.permissionRequest;
@@ -31,7 +39,7 @@ export function TurnEnd({ sessionId, turn, run }: { sessionId: string; turn: num
           <code>{failure.code}</code> {failure.message}
         </p>
       )}
-      {failure?.partialText && <Code label="Partial text" text={failure.partialText} />}
+      {failure?.partialText && !afterText && <Code label="Partial text" text={failure.partialText} />}
       <div className="facts turn-end">
         {run ? <Link href={`${runPath(run)}&view=timeline`}>Turn {turn}</Link> : <span>Turn {turn}</span>}
         {run && <RunStatus run={run} />}

@@ -1,5 +1,5 @@
 import { useMutation } from '@tanstack/react-query';
-import { type ReactNode, useMemo, useState } from 'react';
+import { type ReactNode, useEffect, useMemo, useState } from 'react';
 import { type PermissionRequest, Risk } from '#proto';
 import { api } from '../api/sign-in.js';
 import { Code } from './code.js';
@@ -7,15 +7,19 @@ import { exactJson } from './exact-json.js';
 import { words } from './format.js';
 import { Problem } from './page.js';
 
+const ARMING_MS = 600;
+
 interface ApprovalProps {
   readonly runId: string;
   readonly request: PermissionRequest;
+  /** Its place in a list. */
+  readonly position?: number;
   /** Where the request comes from. */
   readonly children?: ReactNode;
 }
 
 /** Give it the request's id as its key, so that nothing typed for one call carries over to the next. */
-export function Approval({ runId, request, children }: ApprovalProps): ReactNode {
+export function Approval({ runId, request, position, children }: ApprovalProps): ReactNode {
   const { id: callId, tool, inputJson, dangerous } = request;
   const risk = words(Risk[request.risk || Risk.LOW]);
   const input = useMemo(() => exactJson(inputJson), [inputJson]);
@@ -25,7 +29,13 @@ export function Approval({ runId, request, children }: ApprovalProps): ReactNode
     mutationFn: (approved: boolean) =>
       api().agents.decidePermission({ runId, callId, approved, ...(!approved && { reason, stop }) }),
   });
-  const settled = decide.isPending || decide.isSuccess;
+  // A click that was meant for the request that was here a moment ago must not approve this one.
+  const [armedAt, setArmedAt] = useState<{ position?: number }>();
+  useEffect(() => {
+    const timer = setTimeout(() => setArmedAt({ position }), ARMING_MS);
+    return () => clearTimeout(timer);
+  }, [position]);
+  const locked = !armedAt || armedAt.position !== position || decide.isPending || decide.isSuccess;
   return (
     <article className="approval" aria-label={`Approval of ${tool}`}>
       <div className="approval-head">
@@ -43,10 +53,10 @@ export function Approval({ runId, request, children }: ApprovalProps): ReactNode
           decide.mutate(false);
         }}
       >
-        <button type="button" className="primary" disabled={settled} onClick={() => decide.mutate(true)}>
+        <button type="button" className="primary" disabled={locked} onClick={() => decide.mutate(true)}>
           Approve
         </button>
-        <button type="submit" className="danger" disabled={settled}>
+        <button type="submit" className="danger" disabled={locked}>
           Deny
         </button>
         <input

@@ -1,5 +1,5 @@
 import { useMutation } from '@tanstack/react-query';
-import { type ReactNode, useRef, useState } from 'react';
+import { type ReactNode, useEffect, useRef, useState } from 'react';
 import { v4 as uuid } from 'uuid';
 import type { Draft } from '../api/start-run.js';
 import { Problem } from './page.js';
@@ -10,12 +10,17 @@ interface ComposerProps {
   send(draft: Draft): Promise<unknown>;
   /** The button's text. */
   readonly verb?: string;
+  readonly focused?: boolean;
 }
 
 /** Enter sends and Shift+Enter breaks the line. A message that could not be sent stays in the box. */
-export function Composer({ send, verb = 'Send' }: ComposerProps): ReactNode {
+export function Composer({ send, verb = 'Send', focused }: ComposerProps): ReactNode {
   const [draft, setDraft] = useState(blank);
   const picker = useRef<HTMLInputElement>(null);
+  const box = useRef<HTMLTextAreaElement>(null);
+  useEffect(() => {
+    if (focused) box.current?.focus();
+  }, [focused]);
   const edit = (change: Partial<Draft>): void => setDraft({ ...draft, ...change, requestId: uuid() });
   const sending = useMutation({ mutationFn: send, onSuccess: () => setDraft(blank()) });
   const ready = !sending.isPending && (draft.prompt.trim() !== '' || draft.files.length > 0);
@@ -33,6 +38,7 @@ export function Composer({ send, verb = 'Send' }: ComposerProps): ReactNode {
       )}
       <div className="composer-box">
         <textarea
+          ref={box}
           aria-label="Message"
           placeholder="Write a message"
           rows={1}

@@ -130,6 +130,17 @@ test('a session is forked, exported as a snapshot that resumes, and deleted', as
   expect(await resumed.messages()).toEqual(messages);
 });
 
+test('a link to a run opens its session at that turn', async () => {
+  const session = await newSession();
+  for (let turn = 1; turn <= 300; turn++) await session.send(`Message ${turn}.`);
+  const page = await signedIn(shop, `sessions/${session.id}?turn=20`);
+  await page.getByRole('heading', { name: 'Turn 20' }).waitFor();
+  const top = async () => (await conversation(page).locator('.bubble').getByText('Message 20.').boundingBox()).y;
+  await expect.poll(async () => Math.abs((await top()) - 130), patiently).toBeLessThan(40);
+  await button(page, 'Jump to the end').click();
+  await answers(page).getByText('Message 300.').waitFor();
+});
+
 test('lists are live, are filtered in the address, and work by keyboard', async () => {
   const { id } = await newSession({ metadata: { team: 'blue' } });
   const page = await signedIn(shop, `runs?session=${id}`);
@@ -176,7 +187,7 @@ test('text stays text, and an artifact is never a page', async () => {
     { text: '.' },
   ];
   const session = await newSession({ tools: [fetchPage], params: { script }, metadata: { note: html } });
-  await session.send(html).catch((error) => expect(error.code).toBe('content_unsupported'));
+  await session.send(html);
 
   const page = await signedIn(shop);
   const seen = [];

@@ -32,8 +32,8 @@ beforeAll(async () => {
 afterAll(() => Promise.all([shop.close(), empty.close()]));
 
 const looks = {
-  light: { colorScheme: 'light', viewport: { width: 1200, height: 750 } },
-  dark: { colorScheme: 'dark', viewport: { width: 1200, height: 750 } },
+  light: { colorScheme: 'light', viewport: { width: 1200, height: 790 } },
+  dark: { colorScheme: 'dark', viewport: { width: 1200, height: 790 } },
   phone: { colorScheme: 'light', viewport: { width: 375, height: 750 } },
 } as const;
 

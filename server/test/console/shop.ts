@@ -32,7 +32,6 @@ const support = [
     usage: { inputTokens: 410, outputTokens: 132, cacheReadTokens: 1840 },
     toolCalls: [{ tool: 'refund', inputJson: REFUND }],
   },
-  {},
 ];
 
 /** A host with an agent that asks before it refunds, and a schedule. */
