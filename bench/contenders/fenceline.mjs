@@ -30,12 +30,13 @@ export async function start({ options, providerUrl, databaseUrl, folder }) {
     ANTHROPIC_API_KEY: 'bench',
     ANTHROPIC_BASE_URL: providerUrl,
     OPENAI_BASE_URL: `${providerUrl}/v1`,
+    ...(has('quiet') && { FENCELINE_LOG_LEVEL: 'silent', FENCELINE_METRICS: 'off' }),
   };
   if (has('far')) env.FENCELINE_DATABASE_URL = (await serve([pathTo('harness/far-database.mjs'), databaseUrl])).url;
   if (has('remote'))
     env.ADAPTER_URL = (await serve([CLI, 'adapter', 'anthropic', '--model', MODEL, '--port', '0'], env)).url;
-  const custom = ['bridge', 'remote', 'host-tool', 'quiet'].find(has);
-  const command = custom ? [pathTo('contenders/fenceline-host.mjs'), custom] : [CLI, 'serve', '--port', '0'];
+  const custom = ['bridge', 'remote', 'host-tool'].some(has);
+  const command = custom ? [pathTo('contenders/fenceline-host.mjs')] : [CLI, 'serve', '--port', '0'];
   const server = await serve(command, env);
   const transport = has('two-nodes') ? roundRobin([server.url, (await serve(command, env)).url]) : undefined;
 
