@@ -10,6 +10,8 @@ export interface ToolContext {
   readonly callId: string;
   /** W3C trace context, when the server traces. */
   readonly traceparent?: string;
+  /** Whose run it is, when the tool runs on a server. */
+  readonly tenant?: string;
 }
 
 export interface ToolOptions<Input> {

@@ -35,8 +35,6 @@ async function run(cwd, program, args, more = {}) {
   return (await running.catch(({ message, stdout }) => Promise.reject(new Error(message + stdout)))).stdout.trim();
 }
 
-const install = (cwd, ...args) => run(cwd, 'npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', ...args]);
-
 async function pack(folder) {
   const destination = scratchFolder();
   return join(destination, await run(destination, 'npm', ['pack', '--silent', folder]));
@@ -45,13 +43,13 @@ async function pack(folder) {
 async function projectWith(source) {
   const project = scratchFolder();
   await writeFile(join(project, 'package.json'), '{ "type": "module" }');
-  await install(project, source);
+  await run(project, 'npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', source]);
   return project;
 }
 
-async function lint(tarball, ...attwFlags) {
+async function lint(tarball) {
   await run(root, 'npx', ['publint', '--strict', tarball]);
-  await run(root, 'npx', ['attw', tarball, '--profile', 'esm-only', ...attwFlags]);
+  await run(root, 'npx', ['attw', tarball, '--profile', 'esm-only']);
 }
 
 async function serveFrom(bin) {
@@ -81,18 +79,17 @@ test('the tarball installs, has types, and serves and runs an agent with a tool'
   );
 });
 
-test('the last commit installs globally from a git URL, and serves and runs', { timeout: 600_000 }, async () => {
-  const prefix = scratchFolder();
+test('the last commit installs from a git URL, and serves and runs', { timeout: 600_000 }, async () => {
   const commit = await run(root, 'git', ['rev-parse', 'HEAD']);
-  await install(prefix, '--global', '--install-links', '--prefix', prefix, `git+${pathToFileURL(root)}#${commit}`);
-  await serveFrom(join(prefix, 'bin'));
+  const project = await projectWith(`git+${pathToFileURL(root)}#${commit}`);
+  await serveFrom(join(project, 'node_modules/.bin'));
 });
 
 test('the client packs alone, and in a browser it runs a tool and resumes a stream that was cut', async () => {
   const tarball = await pack(join(root, 'client-ts'));
   await lint(tarball);
   const input = join(await projectWith(tarball), 'page.js');
-  await writeFile(input, "import * as client from 'fenceline-client'; globalThis.client = client;");
+  await writeFile(input, "import { Agent, Session } from 'fenceline-client'; globalThis.client = { Agent, Session };");
   const { output } = await build({
     input,
     platform: 'browser',

@@ -22,7 +22,7 @@ export class Keyring {
     private readonly database: Database,
     rootToken: string,
   ) {
-    this.rootHash = hashOf(rootToken);
+    this.rootHash = hashOf(rootToken.trim());
     this.lookups = new Batcher({
       async run(hashes) {
         const rows = new Map((await findTokens(database, hashes)).map((row) => [row.hash, row]));

@@ -18,7 +18,10 @@ export const artifactService = ({ node }: Runtime): ServiceImpl<typeof ArtifactS
   async *readArtifact({ ref }, context) {
     const { tenant, session } = callerOf(context);
     const bytes = await readArtifact(node.database, tenant, required(ref), session?.key);
-    for (const data of piecesOf(bytes)) yield { data };
+    for (const data of piecesOf(bytes)) {
+      callerOf(context).use();
+      yield { data };
+    }
   },
 });
 

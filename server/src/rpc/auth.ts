@@ -12,7 +12,7 @@ export const callerKey = createContextKey<Credential | undefined>(undefined);
 export const callerOf = (context: HandlerContext): Credential => present(context.values.get(callerKey), 'caller');
 
 export const bearerOf = (headers: Headers): string =>
-  /^Bearer +(\S+)$/i.exec(headers.get('authorization') ?? '')?.[1] ?? '';
+  /^Bearer +(\S.*)$/i.exec(headers.get('authorization') ?? '')?.[1] ?? '';
 
 /** Checks the token against a unary request, as `performCall` does for a run's streams, and ends a stream with it. */
 export const authorizeCall =

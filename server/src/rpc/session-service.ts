@@ -16,7 +16,10 @@ export const sessionService = ({ drivers, node }: Runtime): ServiceImpl<typeof S
   listMessages: (request, context) => listMessages(node, callerOf(context), request),
   forkSession: async (request, context) => ({ session: await forkSession(drivers, callerOf(context), request) }),
   async *exportSession(request, context) {
-    for await (const item of exportSession(drivers, callerOf(context), request)) yield { item };
+    for await (const item of exportSession(drivers, callerOf(context), request)) {
+      callerOf(context).use();
+      yield { item };
+    }
   },
   importSession: async (request, context) => ({ session: await importSession(drivers, callerOf(context), request) }),
   async deleteSession({ sessionId }, context) {

@@ -2,7 +2,7 @@ import { createContext, Script } from 'node:vm';
 
 export class OutOfTime extends Error {}
 
-const MAX_TRIES = 3;
+const MAX_TRIES = 10;
 const context = createContext({ work: undefined });
 const script = new Script('work()');
 

@@ -59,6 +59,22 @@ test.for(
   expect(await outcome(attempt(limits[limit] + 1))).toMatchObject({ code: 'limit_exceeded', limit });
 });
 
+test.for([true, false])(
+  'the client sends large prompts at once on a new connection (exchange: %s)',
+  async (exchange) => {
+    const agent = new Agent({
+      ...server.connection,
+      exchange,
+      model: 'scripted',
+      params: { script: [{ text: 'Seen' }] },
+    });
+    const send = (bytes) => agent.run(['Look', { mediaType: 'image/png', data: Buffer.alloc(bytes) }]);
+    const [large, over] = await Promise.allSettled([send(limits.artifactBytes), send(limits.requestBytes)]);
+    expect(large).toMatchObject({ value: { text: 'Seen' } });
+    expect(over).toMatchObject({ reason: { code: 'limit_exceeded' } });
+  },
+);
+
 test('no frame is over 4 MiB, however large the prompt, the reply, a call or its result', async () => {
   const wide = (chars) => '語'.repeat(chars);
   const call = { tool: 'big', input: { text: wide(900_000) } };

@@ -1,12 +1,18 @@
+import { readFile } from 'node:fs/promises';
 import { timestampFromMs, timestampMs } from '@bufbuild/protobuf/wkt';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
-import { Agent, connect } from '#client';
+import { Agent, connect, Session } from '#client';
 import { Scope } from '#proto';
 import { hasPostgres } from '../support/databases.js';
 import { startHost } from '../support/host.js';
 import { codeOf, collect, hostAgent, mint, openUntil, outcome, scripted } from './support.js';
 
-const host = await startHost({ agents: { help: hostAgent, other: hostAgent } });
+const teller = {
+  model: 'scripted',
+  params: { script: [{ toolCalls: [{ tool: 'whose' }] }] },
+  tools: [{ name: 'whose', handler: (_, { tenant }) => tenant }],
+};
+const host = await startHost({ agents: { help: hostAgent, other: teller } });
 afterAll(host.close);
 const admin = host.clients;
 const silent = { prompt: 'Wait', settings: scripted([{ delayMs: 600_000 }]) };
@@ -72,6 +78,38 @@ test.skipIf(!hasPostgres)('revoking ends calls, streams and an Exchange on anoth
   await admin.host.revokeToken({ id });
   expect(await ended).toEqual(['unauthenticated', 'unauthenticated']);
   expect(await codeOf(connect(there).host.listModels({}))).toBe('unauthenticated');
+});
+
+test('revoking ends a download part of the way through', async () => {
+  const caller = await mint(host);
+  const { ref } = await caller.artifacts.putArtifact({ data: Buffer.alloc(16 << 20), mediaType: 'a/b' });
+  // In process, no socket's buffer can take the rest.
+  const pieces = connect({ transport: host.host.transport, token: caller.token }).artifacts.readArtifact({ ref });
+  const reading = async () => {
+    for await (const _ of pieces) await admin.host.revokeToken(caller);
+  };
+  expect(await codeOf(reading())).toBe('unauthenticated');
+});
+
+test('a first token that was saved with its line break works', async () => {
+  const saved = await startHost({ token: 'a long phrase as a token\r\n' });
+  onTestFinished(saved.close);
+  expect(await codeOf(saved.clients.host.listTokens({}))).toBe('ok');
+});
+
+test('the block in docs/security.md makes one for a browser', async () => {
+  const [, block] = /```ts\n(.*?)```/s.exec(
+    await readFile(new URL('../../../docs/security.md', import.meta.url), 'utf8'),
+  );
+  const program = new Function('connect', 'Scope', `return (async () => { ${block}; return [session.id, secret]; })()`);
+  const [id, token] = await program(() => admin, Scope);
+  const chat = await Session.resume(id, { url: host.url, token });
+  expect((await chat.send('Hello')).text).toBe('Hello');
+});
+
+test("a host's function tool is told the caller's tenant", async () => {
+  const { url, token } = await mint(host, { tenant: 'acme' });
+  expect((await new Agent({ url, token, agent: 'other' }).run('Whose?')).text).toBe('acme');
 });
 
 test('an abort records the token that made it', async () => {
