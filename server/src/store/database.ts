@@ -25,6 +25,9 @@ export interface Database extends Queryable {
   close(): Promise<void>;
 }
 
+export const unavailable = (cause: unknown): Refusal =>
+  new Refusal('unavailable', 'The database is unavailable', {}, { cause });
+
 export const isUnavailable = (error: unknown): boolean => error instanceof Refusal && error.code === 'unavailable';
 
 const MAX_PAUSE_MS = 500;

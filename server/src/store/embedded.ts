@@ -1,19 +1,18 @@
-import { closeSync, existsSync, fsyncSync, mkdirSync, openSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { closeSync, existsSync, mkdirSync, openSync } from 'node:fs';
 import { join } from 'node:path';
-import { PGlite } from '@electric-sql/pglite';
-import { NodeFS } from '@electric-sql/pglite/nodefs';
+import type { PGlite } from '@electric-sql/pglite';
 import { tryLock } from 'fs-native-extensions';
 import { ConfigError } from '#client';
 import { Refusal } from '../errors.js';
-import type { Database, Queryable } from './database.js';
+import { type Database, type Queryable, unavailable } from './database.js';
+import { type Instance, initialise, start } from './pglite.js';
+import { keepUp } from './upkeep.js';
 
-/** PGlite starts with `-F`, and its fdatasync does nothing. */
-const START_PARAMS = [
-  ...PGlite.defaultStartParams.filter((param) => param !== '-F'),
-  ...['fsync=on', 'wal_sync_method=fsync'].flatMap((setting) => ['-c', setting]),
-];
-
-const VACUUM_MS = 60_000;
+const UPKEEP_MS = 10_000;
+/** Starting is slow and stalls the process, so one that fails is not repeated at once. */
+const RESTART_PAUSE_MS = 2000;
+/** A full or failing disk. */
+const TRANSIENT_STATE = /^(53100|58030)$/;
 
 /** Postgres inside this process, in `home`. Only one process can have it open. */
 export async function openEmbedded(home: string): Promise<Database> {
@@ -26,82 +25,78 @@ export async function openEmbedded(home: string): Promise<Database> {
       throw new ConfigError('database_locked', `Another server is using the embedded database in ${home}. ${advice}.`);
     }
     const folder = join(home, 'database');
-    if (!existsSync(folder)) await initialise(home, folder);
-    return wrap(await PGlite.create({ fs: new SyncingFS(folder), startParams: START_PARAMS }), lock);
+    if (!existsSync(folder)) await initialise(folder);
+    return wrap(await start(folder), folder, lock);
   } catch (error) {
     closeSync(lock);
     throw error;
   }
 }
 
-/** Builds the folder aside, so that a crash during the first start leaves no half of a database. */
-async function initialise(home: string, folder: string): Promise<void> {
-  const draft = `${folder}.new`;
-  rmSync(draft, { recursive: true, force: true });
-  mkdirSync(draft, { mode: 0o700 });
-  await (await PGlite.create(draft)).close();
-  for (const path of readdirSync(draft, { recursive: true, encoding: 'utf8' })) syncPath(join(draft, path));
-  syncPath(draft);
-  renameSync(draft, folder);
-  syncPath(home);
-}
-
-function syncPath(path: string): void {
-  // Windows cannot open a folder, nor flush a file that is open only for reading.
-  if (process.platform === 'win32') return;
-  const descriptor = openSync(path, 'r');
-  fsyncSync(descriptor);
-  closeSync(descriptor);
-}
-
-interface EmscriptenNodeFS {
-  realPath(node: unknown): string;
-  stream_ops: { fsync?(stream: { nfd?: number; node: unknown }): number };
-}
-
-/** Emscripten's Node file system ignores fsync. This one performs it, from recovery on. */
-class SyncingFS extends NodeFS {
-  override async init(...args: Parameters<NodeFS['init']>): ReturnType<NodeFS['init']> {
-    const { emscriptenOpts } = await super.init(...args);
-    const addFsync = (module: unknown): void => {
-      const { NODEFS } = module as { NODEFS: EmscriptenNodeFS };
-      NODEFS.stream_ops.fsync = ({ nfd, node }) => {
-        if (nfd === undefined) syncPath(NODEFS.realPath(node));
-        else fsyncSync(nfd);
-        return 0;
-      };
-    };
-    return { emscriptenOpts: { ...emscriptenOpts, preRun: [addFsync, ...(emscriptenOpts.preRun ?? [])] } };
-  }
-}
-
-function wrap(postgres: PGlite, lock: number): Database {
+function wrap(first: Instance, folder: string, lock: number): Database {
   const closing = new AbortController();
-  const queryable = (target: Pick<PGlite, 'query'>): Queryable => ({
+  let instance = first;
+  let restart: Promise<void> | undefined;
+
+  /** Recovers from the log, as Postgres does after a crash. */
+  async function replace(): Promise<void> {
+    await instance.postgres.fs?.closeFs().catch(() => {});
+    try {
+      instance = await start(folder);
+      restart = undefined;
+    } catch (cause) {
+      setTimeout(() => {
+        restart = undefined;
+      }, RESTART_PAUSE_MS).unref();
+      throw unavailable(cause);
+    }
+  }
+
+  async function live(): Promise<Instance> {
+    if (instance.crashed && !closing.signal.aborted) {
+      restart ??= replace();
+      await restart;
+    }
+    return instance;
+  }
+
+  const queryable = (used: Instance, target: Pick<PGlite, 'query'>): Queryable => ({
     async query<Row>(sql: string, params?: unknown[]) {
       if (closing.signal.aborted) throw new Refusal('unavailable', 'The database is closed');
-      return (await target.query<Row>(sql, params)).rows;
+      return (await target.query<Row>(sql, params).catch((error) => classify(error, used))).rows;
     },
   });
-  // There is no autovacuum, and every step leaves a dead version of its session's row.
-  const vacuum = setInterval(() => void postgres.exec('vacuum analyze').catch(() => {}), VACUUM_MS).unref();
+
+  const direct: Queryable = {
+    query: (sql, params) => live().then((used) => queryable(used, used.postgres).query(sql, params)),
+  };
+  const upkeep = setInterval(() => void keepUp(direct).catch(() => {}), UPKEEP_MS).unref();
   return {
-    ...queryable(postgres),
+    ...direct,
     shared: false,
-    reserved: queryable(postgres),
+    reserved: direct,
     closed: closing.signal,
-    transaction: (work) =>
-      postgres.transaction((inner) =>
-        work({ ...queryable(inner), script: async (sql) => void (await inner.exec(sql)) }),
-      ),
+    async transaction(work) {
+      const used = await live();
+      return used.postgres
+        .transaction((inner) =>
+          work({ ...queryable(used, inner), script: async (sql) => void (await inner.exec(sql)) }),
+        )
+        .catch((error) => classify(error, used));
+    },
     listen() {},
     async close() {
       closing.abort();
-      clearInterval(vacuum);
-      // Queued behind whatever is in flight.
-      await postgres.exec('checkpoint');
-      await postgres.close();
+      clearInterval(upkeep);
+      await restart?.catch(() => {});
+      // Queued behind whatever is in flight. If it fails, the next start recovers.
+      await instance.postgres.exec('checkpoint').catch(() => {});
+      await (instance.crashed ? instance.postgres.fs?.closeFs().catch(() => {}) : instance.postgres.close());
       closeSync(lock);
     },
   };
+}
+
+function classify(error: Error & { code?: string }, { crashed }: Instance): never {
+  throw crashed || TRANSIENT_STATE.test(error.code ?? '') ? unavailable(error) : error;
 }

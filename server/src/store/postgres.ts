@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import { Refusal } from '../errors.js';
-import type { Database, Queryable, Transaction } from './database.js';
+import { type Database, type Queryable, type Transaction, unavailable } from './database.js';
 
 export interface PostgresOptions {
   readonly url: string;
@@ -105,6 +104,5 @@ function isFinal(error: unknown): boolean {
 }
 
 function classify(cause: unknown): never {
-  if (isFinal(cause)) throw cause;
-  throw new Refusal('unavailable', 'The database is unavailable', {}, { cause });
+  throw isFinal(cause) ? cause : unavailable(cause);
 }
