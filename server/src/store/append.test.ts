@@ -16,7 +16,7 @@ const entry = (epoch = 1) => create(EntrySchema, { writeId: Math.random(), epoch
 
 function creation(change: Partial<Append> = {}): Append {
   const session = { key: randomUUID(), tenant: 'test', id: randomUUID(), agent: '', turns: 0 };
-  return { ...session, head: 0, epoch: 0, entry: entry(), runs: [], artifacts: [], ...change };
+  return { ...session, head: 0, epoch: 0, entry: entry(), runs: [], artifacts: [], queuedArtifacts: [], ...change };
 }
 
 describe.for(databases)('appending on $database', ({ database: kind, missing }) => {

@@ -8,8 +8,10 @@ export async function renewLease(
   leaseMs: number,
   agents: readonly string[],
 ): Promise<number> {
+  // Postgres goes on waiting for a lock after its client has given up, so retries would use up its connections.
   const [row] = await database.query<{ peers: number }>(
-    `insert into fenceline.nodes (id, expires_at, agents) values ($1, now() + $2 * interval '1 ms', $3)
+    `insert into fenceline.nodes (id, expires_at, agents)
+     select $1, now() + $2 * interval '1 ms', $3 from set_config('lock_timeout', '1s', true)
      on conflict on constraint nodes_pkey do update set expires_at = excluded.expires_at, agents = excluded.agents
      returning (select count(*) from fenceline.nodes where id <> $1 and expires_at > now())::integer as peers`,
     [nodeId, leaseMs, agents],

@@ -2,6 +2,7 @@ import { describe, expect, inject, onTestFinished, test } from 'vitest';
 import { hasPostgres } from '../../test/support/databases.js';
 import { createDatabase, sql } from '../../test/support/postgres.js';
 import { migrate } from './migrate.js';
+import { renewLease } from './nodes.js';
 import { openPostgres } from './postgres.js';
 
 const server = inject('postgresUrl') as string;
@@ -44,6 +45,19 @@ describe.skipIf(!hasPostgres)('a Postgres that is set up otherwise', () => {
       Object.assign(new URL(server), { username: 'rotated' }).href,
     ];
     for (const url of urls) await expect(open(url).query('select 1')).rejects.toMatchObject({ code: 'unavailable' });
+  });
+
+  test('is left no waiting connection by a lease renewal that gives up', async () => {
+    const url = await createDatabase(server);
+    const database = open(url);
+    const renew = (through) => renewLease(through, 'node', 5000, []);
+    await migrate(database);
+    await database.transaction(async (stuck) => {
+      await renew(stuck);
+      await expect(renew(database.reserved)).rejects.toMatchObject({ code: 'unavailable' });
+      const waiting = "select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+      await expect.poll(() => sql(url, waiting), { timeout: 6000 }).toEqual([]);
+    });
   });
 
   test('is not blamed for a value that cannot be sent', async () => {
