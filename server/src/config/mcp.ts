@@ -26,6 +26,7 @@ const keysOf = { command: ['args', 'cwd', 'env', 'passEnv'], url: ['tokenEnv', '
 /** Launchers such as npx and uvx work only with these. */
 const ALWAYS_PASSED = ['PATH', 'HOME'];
 const SECRET_NAME = /key|token|secret|passw|credential/i;
+const URL_PASSWORD = /:\/\/[^:/]*:([^/]+)@/;
 /** Hiding a shorter value would garble ordinary text. */
 const SHORTEST_SECRET = 8;
 
@@ -56,7 +57,7 @@ function child(command: string, config: McpServerConfig, { env, folder }: Surrou
       cwd: resolve(folder, cwd),
       env: { ...Object.fromEntries([...basics, ...passed]), ...config.env },
     },
-    secrets: passed.filter(([name]) => SECRET_NAME.test(name)).map(([, value]) => value),
+    secrets: passed.map(([name, value]) => (SECRET_NAME.test(name) ? value : (URL_PASSWORD.exec(value)?.[1] ?? ''))),
   };
 }
 

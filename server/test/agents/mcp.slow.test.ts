@@ -89,6 +89,12 @@ test('a child gets only the variables named for it, and its key comes back redac
   expect(JSON.parse((await agent.run('Go')).text)).toEqual({ PATH: '/bin', MODE: 'test', CRM_KEY: '[redacted]' });
 });
 
+test('the password in a URL that a child is passed comes back redacted', async () => {
+  const env = { PATH: '/bin', DATABASE_URL: 'postgres://crm:hunter2hunter2@db.example/crm' };
+  const { agent } = await start({ ...overStdio, passEnv: ['DATABASE_URL'] }, [['mcp__get-env']], { env });
+  expect(JSON.parse((await agent.run('Go')).text).DATABASE_URL).toBe('postgres://crm:[redacted]@db.example/crm');
+});
+
 test('an abort reaches the server as a cancellation, and its stderr reaches the log without its key', async () => {
   const { server, events } = ledger();
   const env = { API_KEY: 'sk-0123456789' };
