@@ -1,6 +1,6 @@
 import { createConnectTransport } from '@connectrpc/connect-node';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { Agent, type AgentOptions, connect } from '#client';
+import { Agent, type AgentOptions, connect, createSession } from '#client';
 import { freshDatabase, hasPostgres } from '../support/databases.js';
 import { startHost } from '../support/host.js';
 import { sql } from '../support/postgres.js';
@@ -22,6 +22,10 @@ const ways = {
 /** A run whose first reply has begun on the first node, and waits for `rest`. */
 async function midReply(options: ClusterOptions, via: (url: string) => AgentOptions = () => ({})) {
   const cluster = await startCluster(options);
+  // On a starved machine, loading the provider's SDK can outlast a lease.
+  await Promise.all(cluster.nodes.map(({ connection }) => createSession({ ...connection, model: MODEL })));
+  const expired = 'select from fenceline.nodes where expires_at < now()';
+  await eventually(async () => expect(await sql(cluster.databaseUrl, expired)).toEqual([]));
   const rest = gate();
   cluster.provider.reply({ text: 'First try.', hold: rest.opened }, { text: 'Second try.' });
   const { connection } = cluster.nodes[0];
