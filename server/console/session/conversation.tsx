@@ -13,8 +13,15 @@ const NEAR_START_ROWS = 40;
 const isAtEnd = (view: VListHandle | null): boolean =>
   !view || view.scrollSize - view.scrollOffset - view.viewportSize < NEAR_END_PX;
 
+interface ConversationProps {
+  readonly overview: Overview;
+  readonly linkedTurn: number;
+  /** How many messages the reader has sent. Each takes them to the end. */
+  readonly sent: number;
+}
+
 /** Stays at the end as text streams in, unless the reader has scrolled up or was linked to an earlier turn. */
-export function Conversation({ overview, linkedTurn }: { overview: Overview; linkedTurn: number }): ReactNode {
+export function Conversation({ overview, linkedTurn, sent }: ConversationProps): ReactNode {
   const { rows, loading, error, readEarlier } = useTranscript(overview);
   const list = useRef<VListHandle>(null);
   const [sought, setSought] = useState(linkedTurn < overview.session.turns ? linkedTurn : 0);
@@ -61,6 +68,10 @@ export function Conversation({ overview, linkedTurn }: { overview: Overview; lin
     setSought(0);
   });
 
+  useEffect(() => {
+    if (sent > 0) setFollowing(true);
+  }, [sent]);
+
   if (loading) return <Pending error={error} />;
   if (rows.length === 0 && !readEarlier) return <Empty title="No messages yet">Write the first one below.</Empty>;
   const prepended = firstKey !== drawn.current.firstKey && rows.some(({ key }) => key === drawn.current.firstKey);
@@ -72,7 +83,7 @@ export function Conversation({ overview, linkedTurn }: { overview: Overview; lin
         data={rows}
         shift={prepended}
         onScroll={onScroll}
-        onResize={toEnd}
+        onResize={following ? toEnd : look}
         onClick={holdStill}
         {...scrollRegion('Conversation')}
       >

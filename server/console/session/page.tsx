@@ -1,4 +1,4 @@
-import type { ReactNode } from 'react';
+import { type ReactNode, useState } from 'react';
 import { IfBusy } from '#proto';
 import { type Draft, startRun } from '../api/start-run.js';
 import { labelsText } from '../pages/sessions.js';
@@ -15,6 +15,7 @@ export function SessionPage({ id }: { id: string }): ReactNode {
   const { data: overview, error } = useOverview(id);
   const [turn, setTurn] = useParam('turn');
   const [view, setView] = useParam('view');
+  const [sent, setSent] = useState(0);
   if (!overview || error) {
     return (
       <Page title="Session">
@@ -38,6 +39,7 @@ export function SessionPage({ id }: { id: string }): ReactNode {
   async function send(draft: Draft): Promise<void> {
     await startRun(draft, { sessionId: id, ifBusy: IfBusy.QUEUE });
     setTurn('');
+    setSent(sent + 1);
   }
   return (
     <Page title={first?.title || 'Session'} about={about} actions={<SessionActions sessionId={id} />}>
@@ -50,7 +52,7 @@ export function SessionPage({ id }: { id: string }): ReactNode {
       </fieldset>
       <div className="panes" data-view={view}>
         <div className="chat">
-          <Conversation overview={overview} linkedTurn={Number(turn)} />
+          <Conversation overview={overview} linkedTurn={Number(turn)} sent={sent} />
           <Composer
             send={send}
             focused={history.state === 'chatting'}

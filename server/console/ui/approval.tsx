@@ -61,12 +61,13 @@ export function Approval({ runId, request, position, children }: ApprovalProps):
         </button>
         <input
           aria-label="Reason for denying"
-          placeholder="Reason for denying; the model sees it"
+          placeholder="Reason for denying, for the model"
           value={reason}
           onChange={(event) => setReason(event.target.value)}
         />
         <label className="check">
-          <input type="checkbox" checked={stop} onChange={(event) => setStop(event.target.checked)} /> and end the run
+          <input type="checkbox" checked={stop} onChange={(event) => setStop(event.target.checked)} /> Denying ends the
+          run
         </label>
       </form>
       <Problem error={decide.error} />

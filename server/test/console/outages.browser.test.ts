@@ -38,6 +38,20 @@ test('a reload in mid-stream loses and doubles nothing', async () => {
   await expectTexts(page.locator('.bubble'), ['Count']);
 });
 
+test('a hidden tab gives its connection back, and resumes where it was', async () => {
+  const { page, answer } = await streaming();
+  const setHidden = (value: boolean) =>
+    page.evaluate((hidden) => {
+      Object.defineProperty(document, 'hidden', { value: hidden, configurable: true });
+      document.dispatchEvent(new Event('visibilitychange'));
+    }, value);
+  const isWatch = (request) => request.url().endsWith('/WatchRun');
+  await Promise.all([page.waitForEvent('requestfailed', isWatch), setHidden(true)]);
+  await Promise.all([page.waitForRequest(isWatch), setHidden(false)]);
+  await expectTexts(page.locator('.turn-end .status'), ['done']);
+  await expectTexts(answer, [text]);
+});
+
 test('an open page outlasts a killed server, and drops the text that died with it', async () => {
   const { server, start, page, answer } = await streaming();
   await server.stop('SIGKILL');

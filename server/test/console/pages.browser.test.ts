@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Agent, createSession } from '#client';
 import { WaitReason } from '#proto';
 import { startHost, type TestHost } from '../support/host.js';
-import { button, patiently, seriousFindings, signedIn } from './browser.js';
+import { button, conversation, patiently, seriousFindings, signedIn } from './browser.js';
 import { type Shop, startShop } from './shop.js';
 
 let shop: Shop;
@@ -54,7 +54,11 @@ test.for(Object.keys(looks))('every page fits and has no serious axe finding: %s
   await check('runs', 'needs approval');
   await visit('sessions', 'sessions', 'idle');
   await visit('approvals', 'approvals', 'high risk');
-  await visit('session', `sessions/${waiting}`, 'search_policy');
+  await page.goto(`${shop.url}/console/sessions/${waiting}`);
+  await button(page, 'Approve').click({ trial: true });
+  await page.mouse.move(0, 0);
+  await check('session', 'pending');
+  await conversation(page).evaluate((element) => element.scrollTo(0, 0));
   await page.locator('summary', { hasText: 'find_order' }).click();
   await check('tool', 'Output');
   await visit('timeline', `sessions/${waiting}?view=timeline`, 'Wait for approval');

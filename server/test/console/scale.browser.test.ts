@@ -2,8 +2,8 @@
 import { loadavg } from 'node:os';
 import pg from 'pg';
 import type { Page } from 'playwright-core';
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Agent, tool } from '#client';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { Agent, type RunStream, tool } from '#client';
 import { startHost, type TestHost } from '../support/host.js';
 import { button, conversation, signedIn } from './browser.js';
 
@@ -11,17 +11,24 @@ const STEPS = 2000;
 const RUNS = 100_000;
 
 let node: TestHost;
-let sessionId: string;
+let long: RunStream;
+let release: () => void;
 
 beforeAll(async () => {
   const script = Array.from({ length: STEPS }, (_, index) => ({
     text: `This is **step ${index + 1}** of the work.`,
     toolCalls: index + 1 < STEPS ? [{ tool: 'count', input: { index } }] : [],
   }));
-  const tools = [tool({ name: 'count', description: '', schema: { type: 'object' }, handler: (input) => input })];
+  const handler = ({ index }) =>
+    index < STEPS - 2 ||
+    new Promise((resolve) => {
+      release = () => resolve(true);
+    });
+  const tools = [tool({ name: 'count', description: '', schema: { type: 'object' }, timeoutMs: 600_000, handler })];
   const agents = { long: { model: 'scripted', tools, maxSteps: STEPS, params: { script } } };
   node = await startHost({ database: 'postgres', agents });
-  ({ sessionId } = await new Agent({ ...node.connection, agent: 'long' }).run('Work'));
+  long = new Agent({ ...node.connection, agent: 'long' }).stream('Work');
+  await vi.waitUntil(() => release, { timeout: 240_000 });
 }, 300_000);
 afterAll(() => node.close());
 
@@ -48,7 +55,14 @@ async function measure(what: string, path: string, text: string, region: string,
   return page;
 }
 
+test('a run that is in its 1,999th step opens at its end', async () => {
+  const { run } = await node.clients.agents.getRun({ runId: await long.runId });
+  await measure('1,999 steps, running', `sessions/${run.sessionId}`, `step ${STEPS - 1} `, 'Conversation', -60);
+});
+
 test('a session of 2,000 steps opens at its end, and scrolls back to its start', async () => {
+  release();
+  const { sessionId } = await long;
   const page = await measure('2,000 steps', `sessions/${sessionId}`, `step ${STEPS} `, 'Conversation', -60);
   while (!(await page.getByText('step 1', { exact: true }).isVisible())) {
     await conversation(page).evaluate((element) => element.scrollTo(0, 0));
