@@ -111,10 +111,14 @@ function rationed(tenant: string, check: () => boolean): boolean {
   const owedUntilMs = Math.max(paidAtMs.get(tenant) ?? 0, startMs);
   if ((owedUntilMs - startMs) * SLOW.share > SLOW.burstMs) throw new Error('too many slow checks came before it');
   const startCpuMs = cpuMs();
+  let finished = false;
   try {
-    return timeBox(CHECK_MS, check);
+    const valid = timeBox(CHECK_MS, check);
+    finished = true;
+    return valid;
   } finally {
-    const tookMs = Math.min(performance.now() - startMs, cpuMs() - startCpuMs);
+    // A check that finished does not pay for time that other processes took.
+    const tookMs = Math.min(performance.now() - startMs, finished ? cpuMs() - startCpuMs : Infinity);
     if (tookMs > SLOW.overMs) paidAtMs.set(tenant, owedUntilMs + tookMs / SLOW.share);
   }
 }
