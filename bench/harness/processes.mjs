@@ -10,8 +10,9 @@ export const pathTo = (path) => fileURLToPath(new URL(`../${path}`, import.meta.
 /** The child ends with this process at the latest. */
 export function startChild(command, args, options) {
   const child = spawn(command, args, { stdio: ['ignore', 'pipe', 'inherit'], ...options });
-  const closed = once(child, 'close');
-  process.once('exit', () => child.kill('SIGKILL'));
+  const kill = () => child.kill('SIGKILL');
+  process.once('exit', kill);
+  const closed = once(child, 'close').finally(() => process.off('exit', kill));
   const stop = async () => {
     child.kill();
     await closed;
