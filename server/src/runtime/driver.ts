@@ -1,13 +1,13 @@
 import { create } from '@bufbuild/protobuf';
 import { EntrySchema } from '#log';
-import type { Wait } from '../loop/decide.js';
 import { Draft } from '../loop/draft.js';
 import { artifactsOf, type LogRecord, record } from '../loop/records.js';
 import { Renderer } from '../loop/render.js';
-import { callsOf, hasOwnerWork, type SessionState } from '../loop/state.js';
+import { hasOwnerWork, type SessionState } from '../loop/state.js';
 import type { Surroundings } from '../loop/surroundings.js';
 import type { Append, RequestIdentity } from '../store/append.js';
 import { Audience } from './audience.js';
+import { type Custody, custodyAfterDriving, custodyAfterInputs, mayDrive } from './custody.js';
 import { Effects } from './effects.js';
 import { anotherNodeHasAgent, lacksAgent } from './missing-agent.js';
 import type { Node } from './node.js';
@@ -36,14 +36,6 @@ interface Submission {
   reject(error: unknown): void;
 }
 
-interface Custody {
-  readonly epoch: number;
-  readonly owner?: string;
-  readonly wakeAtMs?: number;
-}
-
-/** A shorter wait is cheaper on a timer than through the database. */
-const SHORT_WAIT_MS = 2000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /**
@@ -139,11 +131,12 @@ export class Driver {
     const world = surroundingsOf(this, draft.atMs, this.faulted);
     const orphaned = log.owner !== undefined && (log.owner === node.id || log.owner === this.lostOwner);
     const lost = orphaned && !this.holding && !foreign;
-    if (lost && before.run && hasOwnerWork(before))
+    if (lost && before.run && hasOwnerWork(before)) {
       draft.add([record(before.run.turn, { case: 'takenOver', value: {} })]);
+    }
     const { taken, options } = this.draftInputs(draft, batch, world);
-    const wait = lost || (!foreign && this.mayDrive(draft.state)) ? draft.advance(world) : undefined;
-    const custody = this.custodyAfter(draft, wait, lost);
+    const wait = lost || (!foreign && mayDrive(this, draft.state)) ? draft.advance(world) : undefined;
+    const custody = wait ? custodyAfterDriving(this, draft, wait, lost) : custodyAfterInputs(this, draft);
 
     if (custody) {
       const append = this.appendOf(draft, custody, options);
@@ -201,30 +194,6 @@ export class Driver {
       taken.push(submission);
     }
     return { taken, options };
-  }
-
-  /** Without work in its owner's memory a session may move, and it moves to where its caller is. */
-  private mayDrive(state: SessionState): boolean {
-    if (this.holding || this.log.owner === undefined) return true;
-    return !hasOwnerWork(state) && state.run !== undefined && (state.run.aborting || this.audience.serves(state.run));
-  }
-
-  /** Who has the session after the draft, or nothing if there is nothing to commit. */
-  private custodyAfter({ state, records, atMs }: Draft, wait: Wait | undefined, lost: boolean): Custody | undefined {
-    const { log, node, holding } = this;
-    const unchanged = { epoch: state.epoch, owner: log.owner, wakeAtMs: log.owner ? undefined : atMs };
-    if (!wait) return records.length > 0 ? unchanged : undefined;
-    const overdue = !node.draining && log.wakeAtMs !== undefined && log.wakeAtMs <= atMs;
-    if (records.length === 0 && !holding && !lost && !overdue) return undefined;
-    const epoch = holding ? state.epoch : state.epoch + 1;
-    if (!hasOwnerWork(state) && !this.worthHolding(state, wait, atMs)) return { epoch, wakeAtMs: wait.untilMs };
-    return holding && records.length === 0 ? undefined : { epoch, owner: node.id };
-  }
-
-  private worthHolding({ run }: SessionState, { untilMs }: Wait, nowMs: number): boolean {
-    if (untilMs === undefined || this.node.draining) return false;
-    if (untilMs - nowMs < SHORT_WAIT_MS) return true;
-    return run !== undefined && callsOf(run).length > 0 && this.audience.serves(run);
   }
 
   private appendOf(draft: Draft, { epoch, owner, wakeAtMs }: Custody, options?: InputOptions): Append {
