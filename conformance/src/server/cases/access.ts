@@ -82,6 +82,7 @@ export const accessCases: ServerCase[] = [
       await refused(other.decide(stream, id), 'run_not_found');
       await refused(other.submit(stream, id), 'run_not_found');
       await refused(other.abort(stream), 'run_not_found');
+      await refused(other.agents.releaseRun({ runId, executorId: t.executorId }), 'run_not_found');
       equal('runs listed', (await other.agents.listRuns({ sessionId })).runs, []);
       await (await t.serve(stream)).endsWith('done END_TURN');
     },

@@ -113,4 +113,33 @@ export const executorCases: ServerCase[] = [
       equal("the old executor's dispatches", (await returned.finished()).dispatches, []);
     },
   },
+  {
+    name: 'executor/release-hands-on-an-unstarted-call',
+    rule: 'executor-takeover',
+    async run(t) {
+      const first = t.start(oneCall());
+      const { callId } = await first.dispatch();
+      const { runId } = first.ids;
+      await first.drop();
+      await t.agents.releaseRun({ runId, executorId: t.executorId });
+      like('the dispatch', await t.watch(runId, { executorId: unique() }).dispatch(), { callId });
+    },
+  },
+  {
+    name: 'executor/release-leaves-a-started-call-in-doubt',
+    rule: 'executor-takeover',
+    async run(t) {
+      const first = t.start(oneCall());
+      const { callId } = await first.dispatch();
+      const { runId } = first.ids;
+      await first.drop();
+      // Only the executor can say that a call never started.
+      await t.agents.releaseRun({ runId, executorId: unique() });
+      await t.agents.releaseRun({ runId, executorId: t.executorId, startedCallIds: [callId] });
+      const second = t.watch(runId, { executorId: unique() });
+      await second.next('a tool_error', () => second.all('toolError')[0] ?? second.dispatches[0]);
+      equal("the new executor's dispatches", second.dispatches, []);
+      like('tool_error', (await second.event('toolError')).error, { code: 'outcome_unknown' });
+    },
+  },
 ];

@@ -153,6 +153,7 @@ export const runCases: ServerCase[] = [
       await refused(t.agents.getRun(request), 'run_not_found');
       await refused(t.watch(request.runId).closed(), 'run_not_found');
       await refused(t.agents.abortRun(request), 'run_not_found');
+      await refused(t.agents.releaseRun(request), 'run_not_found');
       await refused(t.agents.decidePermission(request), 'run_not_found');
       await refused(t.agents.submitToolResult({ ...request, ...output('1') }), 'run_not_found');
     },
