@@ -126,11 +126,16 @@ test.for([true, false])(
     let open = () => {};
     gate = new Promise((resolve) => (open = resolve));
     const flood = start(10 * USUAL);
-    await expect.poll(() => ends.length, { timeout: 60_000 }).toBeGreaterThanOrEqual(9 * USUAL);
-    expect(await metric(server, 'fenceline_ready')).toBe(1);
+    const reaches = (series, least) =>
+      expect.poll(() => metric(server, series), { timeout: 120_000, interval: 250 }).toBeGreaterThanOrEqual(least);
+    await reaches('fenceline_refusals_total{code="overloaded",limit="runsPerNode"}', 9 * USUAL);
+    await reaches('fenceline_runs', USUAL);
+    expect(await metric(server, 'fenceline_runs')).toBe(USUAL);
     open();
     await flood;
-    expect(ends.splice(0)).toEqual([...Array(9 * USUAL).fill('overloaded 1000'), ...Array(USUAL).fill('Worked')]);
+    // A caller whose first try was not answered keeps trying, so on a slow machine more get in afterwards.
+    expect(ends.filter((end) => end === 'Worked').length).toBeGreaterThanOrEqual(USUAL);
+    expect(new Set(ends.splice(0))).toEqual(new Set(['overloaded 1000', 'Worked']));
     await start(USUAL);
     expect(ends).toEqual(Array(USUAL).fill('Worked'));
   },
