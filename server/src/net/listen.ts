@@ -31,6 +31,10 @@ type Route = (socket: net.Socket, isHttp2: boolean) => void;
 /** No HTTP/1 method starts like the HTTP/2 preface. */
 const PREFACE = 'PRI';
 const FIRST_BYTES_MS = 30_000;
+/** With the default of 64 KiB, an upload would wait a round trip for every 64 KiB. */
+const WINDOW_BYTES = 1024 * 1024;
+/** The default memory of 10 MB would refuse new streams while a large request is in flight. */
+const HTTP2_OPTIONS = { maxSessionMemory: 1024, settings: { initialWindowSize: WINDOW_BYTES } };
 const CLOSE_GRACE_MS = 500;
 const SOCKET_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 };
 
@@ -56,8 +60,8 @@ export async function listen(
   }
 
   const http1Server = http.createServer({ keepAliveTimeout: idleMs }, handle).setTimeout(idleMs);
-  // The default of 10 MB would refuse new streams while a large request is in flight.
-  const http2Server = http2.createServer({ maxSessionMemory: 1024 }, handle).on('session', (session) => {
+  const http2Server = http2.createServer(HTTP2_OPTIONS, handle).on('session', (session) => {
+    session.setLocalWindowSize(4 * WINDOW_BYTES);
     sessions.add(session.once('close', () => sessions.delete(session)));
     session.setTimeout(idleMs, () => session.destroy());
   });

@@ -40,11 +40,11 @@ export class Schedules {
     this.database = drivers.node.database;
   }
 
-  /** Makes the configured schedules in the database those of this node. */
+  /** Makes the configured schedules in the database those of this node. It deletes none: this config may be an old one. */
   async applyConfig(): Promise<void> {
     if (!this.configured) return;
     await store.putSchedules(this.database, this.configured, true);
-    await store.deleteConfiguredExcept(this.database, this.configured);
+    await store.pauseConfiguredExcept(this.database, this.configured);
   }
 
   async put(tenant: string, schedule: Schedule | undefined): Promise<Schedule> {

@@ -63,10 +63,12 @@ export function putSchedules(
   );
 }
 
-export async function deleteConfiguredExcept(database: Queryable, kept: readonly ScheduleDefinition[]): Promise<void> {
+/** As if the config said `paused`, so a config that has the schedule again resumes it. */
+export async function pauseConfiguredExcept(database: Queryable, kept: readonly ScheduleDefinition[]): Promise<void> {
   await database.query(
-    `delete from fenceline.schedules
-     where paused_in_config is not null and (tenant, name) not in (select * from unnest($1::text[], $2::text[]))`,
+    `update fenceline.schedules set paused = true, paused_in_config = true, next_at = null, revision = revision + 1
+     where paused_in_config is not null and not paused
+       and (tenant, name) not in (select * from unnest($1::text[], $2::text[]))`,
     [kept.map(({ tenant }) => tenant), kept.map(({ name }) => name)],
   );
 }

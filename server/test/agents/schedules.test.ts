@@ -101,12 +101,27 @@ test('a pause outlasts a restart and misses nothing, and the config owns everyth
   const node = await start({ storage: first.storage, schedules: { daily } });
   expect((await node.schedules.listSchedules({})).schedules).toMatchObject([
     { name: 'daily', paused: true, configured: true, nextTimes: [] },
+    { name: 'dropped', paused: true, nextTimes: [] },
     { name: 'mine', configured: false },
   ]);
   await node.put('daily', { paused: false });
   setClock('2027-03-06T09:00Z');
   await node.finished('daily', 1);
   expect(await node.outline('daily')).toEqual(['03-06T09:00 STARTED']);
+});
+
+test('a node with an older config costs a schedule neither its history nor its future', async () => {
+  const first = await start({ schedules: { daily } });
+  setClock('2027-03-01T09:00Z');
+  await first.finished('daily', 1);
+  await first.close();
+  await (await start({ storage: first.storage, schedules: { other: daily } })).close();
+
+  const node = await start({ storage: first.storage, schedules: { daily } });
+  setClock('2027-03-02T09:00Z');
+  await node.finished('daily', 2);
+  await node.schedules.deleteSchedule({ name: 'other' });
+  expect((await node.schedules.listSchedules({})).schedules).toMatchObject([{ name: 'daily', paused: false }]);
 });
 
 test('an occurrence whose agent is gone is recorded as failed, and starts no run', async () => {
