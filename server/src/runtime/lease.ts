@@ -8,12 +8,17 @@ const RETRY_MS = 100;
 /** This node's claim to be alive. */
 export class Lease implements Chore {
   readonly name = 'Renewing the lease';
-  /** The last renewal worked. */
-  healthy = true;
+  /** Renewals that have failed since the last that worked. */
+  private failures = 0;
   private renewedAt = Number.NEGATIVE_INFINITY;
   private unbrokenSince = 0;
 
   constructor(private readonly node: Node) {}
+
+  /** One failure is no outage: a stall of this process can time a query out. */
+  get reachable(): boolean {
+    return this.failures < 2;
+  }
 
   /**
    * Only after a whole lease of its own unbroken renewals may a node conclude that another is dead.
@@ -39,15 +44,18 @@ export class Lease implements Chore {
     try {
       peers.present = (await renewLease(database.reserved, id, timing.leaseMs, catalog.agentNames)) > 0;
     } catch (error) {
-      if (this.healthy) logger.warn({ err: (error as Error).cause ?? error }, 'The database is unreachable');
-      this.healthy = false;
+      if (++this.failures === 2) logger.warn({ err: (error as Error).cause ?? error }, 'The database is unreachable');
       throw error;
     }
     const now = performance.now();
-    if (!this.healthy) logger.info('The database is back');
+    if (!this.reachable) logger.info('The database is back');
     if (!this.healthy || !this.isRecent(now)) this.unbrokenSince = now;
-    this.healthy = true;
+    this.failures = 0;
     this.renewedAt = now;
+  }
+
+  private get healthy(): boolean {
+    return this.failures === 0;
   }
 
   /** A longer gap is a stall of the database or of this process, which others may have shared. */

@@ -59,7 +59,7 @@ export class Runtime {
   }
 
   get ready(): boolean {
-    return !this.node.draining && this.lease.healthy;
+    return !this.node.draining && this.lease.reachable;
   }
 
   /** The database has been out of reach for so long that callers should try another node. */
@@ -70,7 +70,7 @@ export class Runtime {
   /** Refuses at once what would otherwise hang. */
   requireReady(): void {
     if (this.node.draining) throw stopping();
-    if (!this.lease.healthy) throw databaseUnavailable();
+    if (!this.lease.reachable) throw databaseUnavailable();
   }
 
   /** Joins the cluster and begins to resume runs. Calling it again does nothing more. */
