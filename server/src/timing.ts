@@ -19,3 +19,6 @@ export const defaultTiming = {
 };
 
 export type Timing = Readonly<typeof defaultTiming>;
+
+/** Node fires a longer timer at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;

@@ -7,3 +7,7 @@ export const newToken = (): string => `fl_${randomBytes(24).toString('base64url'
 
 /** A secret has 192 random bits, so a slow or salted hash would add nothing. */
 export const hashOf = (secret: string): string => hash('sha256', secret);
+
+/** The token in an `Authorization` header's value, or '' if there is none. */
+export const bearerOf = (authorization: string | null | undefined): string =>
+  /^Bearer +(\S.*)$/i.exec(authorization ?? '')?.[1] ?? '';

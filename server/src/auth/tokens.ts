@@ -5,7 +5,7 @@ import { timestampFromDate, timestampMs } from '@bufbuild/protobuf/wkt';
 import { type ListTokensRequest, Scope, type Token, TokenSchema } from '#proto';
 import { quote, Refusal } from '../errors.js';
 import type { Node } from '../runtime/node.js';
-import { checkPageToken, pageSizeOf } from '../runtime/paging.js';
+import { pageSizeOf, positionAfter } from '../runtime/paging.js';
 import { checkSessionId } from '../runtime/session-ids.js';
 import { sessionNotFound } from '../runtime/session-log.js';
 import * as store from '../store/tokens.js';
@@ -54,7 +54,7 @@ export async function listTokens(
   { pageSize, pageToken }: ListTokensRequest,
 ): Promise<{ tokens: Token[]; nextPageToken?: string }> {
   const size = pageSizeOf(pageSize);
-  const rows = await store.listTokens(database, checkPageToken(pageToken, /^\d{1,18}$/) ?? '0', size + 1);
+  const rows = await store.listTokens(database, positionAfter(pageToken) ?? '0', size + 1);
   return { tokens: rows.slice(0, size).map(tokenOf), nextPageToken: rows[size] && rows[size - 1]?.position };
 }
 

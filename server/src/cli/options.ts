@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
+import { isObject, tryParse } from '../json.js';
 
 export function wholeNumber(text: string): number {
   if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');
@@ -6,11 +7,8 @@ export function wholeNumber(text: string): number {
 }
 
 export function jsonObject(text: string): object {
-  try {
-    if (text.trimStart().startsWith('{')) return JSON.parse(text);
-  } catch {
-    // Reported below.
-  }
+  const value = tryParse(text);
+  if (isObject(value)) return value;
   throw new InvalidArgumentError('It must be a JSON object.');
 }
 

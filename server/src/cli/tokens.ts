@@ -3,6 +3,7 @@ import { timestampDate, timestampFromMs } from '@bufbuild/protobuf/wkt';
 import { connect } from '#client';
 import { CreateTokenResponseSchema, Scope, type Token, TokenSchema } from '#proto';
 import { quote } from '../errors.js';
+import { collect } from './listing.js';
 import { json, note, print, printTable } from './terminal.js';
 
 interface Options {
@@ -46,14 +47,7 @@ export async function revokeToken(id: string, options: Options): Promise<void> {
 
 async function allTokens({ url }: Options): Promise<Token[]> {
   const { host } = connect({ url });
-  const tokens: Token[] = [];
-  let pageToken = '';
-  do {
-    const page = await host.listTokens({ pageToken, pageSize: 500 });
-    tokens.push(...page.tokens);
-    pageToken = page.nextPageToken;
-  } while (pageToken);
-  return tokens;
+  return collect({}, host.listTokens, ({ tokens }) => tokens);
 }
 
 const rowOf = ({ id, tenant, scope, expiresAt, name }: Token): string[] => [

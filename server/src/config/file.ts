@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
 import { ConfigError } from '#client';
 import { messageOf } from '../errors.js';
+import { isObject } from '../json.js';
 import { type KeyPath, Mistake } from './mistake.js';
 
 export interface ConfigFile {
@@ -33,11 +34,11 @@ export async function readConfigFile(path: string): Promise<ConfigFile> {
   } catch (error) {
     throw new ConfigError('invalid_config', `${path}: ${messageOf(error)}`);
   }
-  if (typeof content !== 'object' || Array.isArray(content)) {
+  if (!isObject(content)) {
     throw locate(new Mistake([], 'The file must be a map of settings'));
   }
   // A section whose entries are all commented out is null.
-  return { content: Object.fromEntries(Object.entries(content ?? {}).filter(([, value]) => value !== null)), locate };
+  return { content: Object.fromEntries(Object.entries(content).filter(([, value]) => value !== null)), locate };
 }
 
 async function readText(path: string): Promise<string> {

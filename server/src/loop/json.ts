@@ -1,3 +1,5 @@
+import { tryParse } from '../json.js';
+
 const [QUOTE, BACKSLASH] = [0x22, 0x5c];
 const [OPEN, CLOSE] = [0x7b, 0x7d];
 /** Sets the one bit in which `[` and `]` differ from `{` and `}`. */
@@ -21,10 +23,5 @@ export function jsonDepth(json: string): number {
 /** Says why text is not acceptable JSON, or nothing if it is. */
 export function jsonProblem(json: string, maxDepth: number): string | undefined {
   if (jsonDepth(json) > maxDepth) return `it is nested more than ${maxDepth} deep`;
-  try {
-    JSON.parse(json);
-    return undefined;
-  } catch {
-    return 'it is not valid JSON';
-  }
+  return tryParse(json) === undefined ? 'it is not valid JSON' : undefined;
 }

@@ -11,13 +11,11 @@ import {
   Role,
   Thinking,
 } from '#proto';
+import { MAX_TIMER_MS } from '../timing.js';
 import { chunks, parts, rejection, usageOf } from './kit/chunks.js';
 import type { Model } from './model.js';
 
-const count = z
-  .int()
-  .min(0)
-  .max(2 ** 31 - 1);
+const count = z.int().min(0).max(MAX_TIMER_MS);
 const reasons = Object.keys(RejectionReason).filter((name) => /^[A-Z]/.test(name) && name !== 'UNSPECIFIED');
 
 export const stepSchema = z.strictObject({

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import tls from 'node:tls';
 import { ConfigError } from '#client';
 import { messageOf } from '../errors.js';
-import { defaultTiming, type Timing } from '../timing.js';
+import { defaultTiming, MAX_TIMER_MS, type Timing } from '../timing.js';
 
 export type HttpRequest = http.IncomingMessage | http2.Http2ServerRequest;
 export type HttpResponse = http.ServerResponse | http2.Http2ServerResponse;
@@ -45,7 +45,7 @@ export async function listen(
   { idleConnectionMs, heartbeatMs }: Timing = defaultTiming,
 ): Promise<Listener> {
   // A healthy stream is never this quiet.
-  const idleMs = Math.min(Math.max(idleConnectionMs, 2 * heartbeatMs), 2 ** 31 - 1);
+  const idleMs = Math.min(Math.max(idleConnectionMs, 2 * heartbeatMs), MAX_TIMER_MS);
   const sockets = new Set<net.Socket>();
   const sessions = new Set<http2.Http2Session>();
 

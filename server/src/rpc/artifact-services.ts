@@ -1,6 +1,7 @@
 /** The two services that move bytes: one for callers, one for remote adapters. */
-import type { ServiceImpl } from '@connectrpc/connect';
+import type { HandlerContext, ServiceImpl } from '@connectrpc/connect';
 import type { ArtifactRef, ArtifactService, ModelContextService } from '#proto';
+import { bearerOf } from '../auth/secrets.js';
 import { Refusal } from '../errors.js';
 import { checkLimit } from '../limits.js';
 import { checkMediaType } from '../runtime/attachments.js';
@@ -8,7 +9,7 @@ import { piecesOf } from '../runtime/paging.js';
 import { fenceRemote, putRemote, readRemote } from '../runtime/remote-context.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { putArtifact, readArtifact } from '../store/artifacts.js';
-import { bearerOf, callerOf } from './auth.js';
+import { callerOf } from './auth.js';
 
 export const artifactService = ({ node }: Runtime): ServiceImpl<typeof ArtifactService> => ({
   async putArtifact({ data, mediaType }, context) {
@@ -25,16 +26,18 @@ export const artifactService = ({ node }: Runtime): ServiceImpl<typeof ArtifactS
   },
 });
 
+const grantOf = ({ requestHeader }: HandlerContext): string => bearerOf(requestHeader.get('authorization'));
+
 export const modelContextService = ({ drivers }: Runtime): ServiceImpl<typeof ModelContextService> => ({
-  async fence(_, { requestHeader }) {
-    await fenceRemote(drivers, bearerOf(requestHeader));
+  async fence(_, context) {
+    await fenceRemote(drivers, grantOf(context));
     return {};
   },
-  async *read({ ref }, { requestHeader }) {
-    for (const data of piecesOf(await readRemote(drivers, bearerOf(requestHeader), required(ref)))) yield { data };
+  async *read({ ref }, context) {
+    for (const data of piecesOf(await readRemote(drivers, grantOf(context), required(ref)))) yield { data };
   },
-  put: async ({ data, mediaType }, { requestHeader }) => ({
-    ref: await putRemote(drivers, bearerOf(requestHeader), data, mediaType),
+  put: async ({ data, mediaType }, context) => ({
+    ref: await putRemote(drivers, grantOf(context), data, mediaType),
   }),
 });
 

@@ -4,15 +4,10 @@ import type { Credential } from '../auth/credential.js';
 import { present } from '../loop/state.js';
 import type { Load } from '../runtime/load.js';
 
-export { DEFAULT_TENANT } from '../auth/credential.js';
-
 /** Set by the gate, before the request is read. */
 export const callerKey = createContextKey<Credential | undefined>(undefined);
 
 export const callerOf = (context: HandlerContext): Credential => present(context.values.get(callerKey), 'caller');
-
-export const bearerOf = (headers: Headers): string =>
-  /^Bearer +(\S.*)$/i.exec(headers.get('authorization') ?? '')?.[1] ?? '';
 
 /** Checks the token against a unary request, as `performCall` does for a run's streams, and ends a stream with it. */
 export const authorizeCall =

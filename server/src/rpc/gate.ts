@@ -12,9 +12,10 @@ import { ModelContextService } from '#proto';
 import { accessOf, authorize } from '../auth/access.js';
 import type { Credential } from '../auth/credential.js';
 import type { Keyring } from '../auth/keyring.js';
+import { bearerOf } from '../auth/secrets.js';
 import { checkGrant } from '../runtime/remote-context.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { bearerOf, callerKey } from './auth.js';
+import { callerKey } from './auth.js';
 import { refusalOf, refuse } from './errors.js';
 import { Intake } from './intake/intake.js';
 
@@ -35,13 +36,14 @@ export function gate(runtime: Runtime, keyring: Keyring): (handler: UniversalHan
   async function admit(method: DescMethod, header: Headers): Promise<{ caller?: Credential; maxBytes: number }> {
     const access = accessOf(method);
     if (access === 'anyone') return { maxBytes: STRANGER_BYTES };
+    const token = bearerOf(header.get('authorization'));
     if (access === 'adapter') {
       // Only a Put is large enough to be worth a second look at the log. A node that drains still answers.
       const large = method === ModelContextService.method.put;
-      await checkGrant(drivers, bearerOf(header), large);
+      await checkGrant(drivers, token, large);
       return { maxBytes: large ? node.limits.requestBytes : STRANGER_BYTES };
     }
-    const caller = await keyring.authenticate(bearerOf(header));
+    const caller = await keyring.authenticate(token);
     authorize(caller, method);
     runtime.requireReady();
     return { caller, maxBytes: node.limits.requestBytes };

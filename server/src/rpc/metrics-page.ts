@@ -1,11 +1,10 @@
 import { Scope } from '#proto';
 import type { Keyring } from '../auth/keyring.js';
-import { hashOf } from '../auth/secrets.js';
+import { bearerOf, hashOf } from '../auth/secrets.js';
 import { Refusal } from '../errors.js';
 import type { HttpRequest } from '../net/listen.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Metrics } from '../telemetry/metrics.js';
-import { bearerOf } from './auth.js';
 
 export type Page = (request: HttpRequest) => Promise<readonly [status: number, text: string]>;
 
@@ -15,10 +14,10 @@ export function metricsPage(runtime: Runtime, keyring: Keyring, metrics?: Metric
     if (scraperToken && hashOf(token) === hashOf(scraperToken.trim())) return token !== '';
     return (await keyring.authenticate(token)).scope === Scope.ADMIN;
   }
-  return async ({ headers: { authorization = '' } }) => {
+  return async ({ headers }) => {
     if (!metrics) return [404, 'metrics are off'];
     try {
-      if (await mayRead(bearerOf(new Headers({ authorization })))) return [200, await metrics.scrape(runtime)];
+      if (await mayRead(bearerOf(headers.authorization))) return [200, await metrics.scrape(runtime)];
       return [403, 'metrics need an admin token or FENCELINE_METRICS_TOKEN'];
     } catch (error) {
       return error instanceof Refusal && error.code === 'unauthenticated' ? [401, error.message] : [503, 'not ready'];

@@ -1,9 +1,10 @@
 import { type AgentSettings, PermissionMode, Risk, Thinking, type ToolSpec } from '#proto';
 import { quote, Refusal } from '../errors.js';
+import { isObject } from '../json.js';
 import { checkLimit, type Limits } from '../limits.js';
 import { TOOL_NAME } from '../loop/policy.js';
 import { schemaProblem } from '../tools/schema.js';
-import { checkDepth, checkJson } from './check-json.js';
+import { checkDepth, checkEnum, checkJson } from './check-fields.js';
 
 const RESERVED_PREFIX = 'fenceline_';
 const MAX_RETRIES = 100;
@@ -23,17 +24,12 @@ export function checkSettings(limits: Limits, settings: AgentSettings): void {
   }
   if (settings.paramsJson) {
     const params = checkJson(limits, settings.paramsJson, 'params_json', 'invalid_params');
-    if (typeof params !== 'object' || params === null || Array.isArray(params)) {
+    if (!isObject(params)) {
       throw new Refusal('invalid_params', 'params_json must be a JSON object');
     }
   }
   if (settings.outputSchemaJson) checkSchema(limits, settings.outputSchemaJson, 'The output schema', false);
   checkTools(limits, settings.tools?.tools ?? []);
-}
-
-/** An unknown value must not fall back to a default that allows more. */
-export function checkEnum(values: Record<number, string>, value: number, field: string): void {
-  if (!(value in values)) throw new Refusal('invalid_request', `${field} has the unknown value ${value}`);
 }
 
 function checkTools(limits: Limits, tools: readonly ToolSpec[]): void {

@@ -1,11 +1,6 @@
 import { SESSION_ID } from '../loop/ids.js';
-import { expireArtifacts, findIdleSessions, removeSession } from '../store/removal.js';
+import { removeSession } from '../store/removal.js';
 import type { Drivers } from './drivers.js';
-import type { Chore } from './repeat.js';
-
-const DAY_MS = 24 * 60 * 60 * 1000;
-const SWEEP_PAUSE_MS = 10 * 60 * 1000;
-const SWEEP_BATCH = 100;
 
 /** With `idleMs`, only a session that has been idle for that long. */
 export async function deleteSession(drivers: Drivers, tenant: string, id: string, idleMs?: number): Promise<void> {
@@ -15,29 +10,4 @@ export async function deleteSession(drivers: Drivers, tenant: string, id: string
   // A driver that finds its session gone stops its work and ends its streams.
   await drivers.find(tenant, id)?.sync();
   drivers.forget(tenant, id);
-}
-
-/** Removes the artifacts that were put a day ago and that no session uses. */
-export const sweepArtifacts = ({ node }: Drivers): Chore =>
-  sweep('Removing unused artifacts', () => expireArtifacts(node.database, DAY_MS, SWEEP_BATCH));
-
-/** Deletes the sessions that have had no run in progress, and no write, for `days`. */
-export const enforceRetention = (drivers: Drivers, days: number): Chore =>
-  sweep('Deleting idle sessions', async () => {
-    const idle = await findIdleSessions(drivers.node.database, days * DAY_MS, SWEEP_BATCH);
-    for (const { tenant, id } of idle) await deleteSession(drivers, tenant, id, days * DAY_MS);
-    return idle.length;
-  });
-
-/** Works through a backlog a batch at a time, then rests. */
-function sweep(name: string, batch: () => Promise<number>): Chore {
-  let backlog = false;
-  return {
-    name,
-    pauseMs: () => (backlog ? 10 : SWEEP_PAUSE_MS),
-    async run() {
-      backlog = false;
-      backlog = (await batch()) === SWEEP_BATCH;
-    },
-  };
 }

@@ -6,6 +6,7 @@ import { Renderer } from '../loop/render.js';
 import { hasOwnerWork, type SessionState } from '../loop/state.js';
 import type { Surroundings } from '../loop/surroundings.js';
 import type { Append, RequestIdentity } from '../store/append.js';
+import { MAX_TIMER_MS } from '../timing.js';
 import { Audience } from './audience.js';
 import { type Custody, custodyAfterDriving, custodyAfterInputs, mayDrive } from './custody.js';
 import { Effects } from './effects.js';
@@ -35,8 +36,6 @@ interface Submission {
   resolve(): void;
   reject(error: unknown): void;
 }
-
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /**
  * The one writer of a session on this node. Each round drafts the waiting inputs and whatever the

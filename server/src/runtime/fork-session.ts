@@ -11,9 +11,10 @@ import type { Append } from '../store/append.js';
 import type { Queryable } from '../store/database.js';
 import { findSession, findTurnEnd, readEntries, scanEntries } from '../store/entries.js';
 import { insertFork, summarizeSession } from '../store/sessions.js';
+import { checkIdLength, checkMetadata } from './check-fields.js';
 import type { Drivers } from './drivers.js';
 import type { Caller } from './node.js';
-import { checkIdLength, checkMetadata, newSessionId, requireSession } from './session-ids.js';
+import { newSessionId, requireSession } from './session-ids.js';
 import { sessionNotFound } from './session-log.js';
 import { getSession, sessionOf } from './sessions.js';
 

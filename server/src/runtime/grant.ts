@@ -1,5 +1,5 @@
 /** Context tokens. The log holds a token's hash while its call is open, so any node can check it. */
-import { createHash, createHmac, randomBytes } from 'node:crypto';
+import { createHmac, hash, randomBytes } from 'node:crypto';
 import { SESSION_ID } from '../loop/ids.js';
 
 const bootSecret = randomBytes(32);
@@ -14,7 +14,7 @@ export function grantToken({ tenant, id }: SessionAddress, requestId: string, ki
   return `${Buffer.from(tenant).toString('base64url')}.${id}.${secret}`;
 }
 
-export const grantHash = (token: string): Buffer => createHash('sha256').update(token).digest();
+export const grantHash = (token: string): Buffer => hash('sha256', token, 'buffer');
 
 export function sessionOfGrant(token: string): SessionAddress | undefined {
   const [encoded = '', id = '', secret] = token.split('.');

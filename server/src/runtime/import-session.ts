@@ -20,13 +20,14 @@ import type { SessionState } from '../loop/state.js';
 import { type Append, appendAll } from '../store/append.js';
 import { requireArtifacts } from '../store/artifacts.js';
 import { findTurnEnd, scanEntries } from '../store/entries.js';
+import { checkMetadata } from './check-fields.js';
 import type { Driver } from './driver.js';
 import type { Drivers } from './drivers.js';
 import { idleAppend } from './fork-session.js';
 import type { Caller } from './node.js';
 import { MAX_PAGE_BYTES } from './paging.js';
 import { resolvePin } from './pin.js';
-import { checkMetadata, requireSession } from './session-ids.js';
+import { requireSession } from './session-ids.js';
 import { describeSession } from './sessions.js';
 
 interface Import {

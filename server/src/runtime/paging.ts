@@ -15,6 +15,9 @@ export function checkPageToken(token: string, form: RegExp): string | undefined 
   return token || undefined;
 }
 
+/** For a list in order of creation: the position of the row that the page follows. */
+export const positionAfter = (token: string): string | undefined => checkPageToken(token, /^\d{1,18}$/);
+
 /** For a list in order of name: the name that the page follows. */
 export const nameAfter = (token: string): string =>
   checkPageToken(token, /^after:[!-~]+$/)?.slice('after:'.length) ?? '';

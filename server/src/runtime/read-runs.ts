@@ -14,11 +14,11 @@ import { SESSION_ID } from '../loop/ids.js';
 import { Timeline } from '../loop/timeline.js';
 import { scanEntries } from '../store/entries.js';
 import { listRuns as queryRuns } from '../store/runs.js';
-import { checkEnum } from './check-settings.js';
+import { checkEnum } from './check-fields.js';
 import type { Drivers } from './drivers.js';
 import { locateRun, withRun } from './locate-run.js';
 import type { Caller, Node } from './node.js';
-import { checkPageToken, pageSizeOf, withinBytes } from './paging.js';
+import { checkPageToken, pageSizeOf, positionAfter, withinBytes } from './paging.js';
 
 /** A page ends with the step in which it reaches this many items. */
 const TIMELINE_PAGE = 500;
@@ -55,7 +55,7 @@ export async function listRuns(
 ): Promise<ListRunsResponse> {
   checkEnum(RunState, request.state, 'state');
   checkEnum(WaitReason, request.waitingFor, 'waiting_for');
-  const before = checkPageToken(request.pageToken, /^\d{1,18}$/);
+  const before = positionAfter(request.pageToken);
   if (request.sessionId && !SESSION_ID.test(request.sessionId)) return create(ListRunsResponseSchema);
   const size = pageSizeOf(request.pageSize);
   const rows = await queryRuns(database, {

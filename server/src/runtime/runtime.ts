@@ -7,13 +7,13 @@ import { type Database, untilAvailable } from '../store/database.js';
 import { readHeads } from '../store/entries.js';
 import { endAllLeases, endLease } from '../store/nodes.js';
 import { adoptOwnedSessions, claimDueSessions, pollHeads, releaseStreams, renewRelays } from './chores.js';
-import { enforceRetention, sweepArtifacts } from './delete-session.js';
 import { Drivers } from './drivers.js';
 import { Lease } from './lease.js';
 import { Load } from './load.js';
 import { databaseUnavailable, type Node, stopping } from './node.js';
 import { Peers } from './peers.js';
 import { type Chore, repeat } from './repeat.js';
+import { enforceRetention, sweepArtifacts } from './sweeps.js';
 
 export type RuntimeOptions = Pick<
   Node,

@@ -12,12 +12,13 @@ import {
 import { runIdOf } from '../loop/ids.js';
 import { pinAgent } from '../loop/inputs.js';
 import { findSessions, type SessionSummary, summarizeSession } from '../store/sessions.js';
+import { checkIdLength, checkMetadata } from './check-fields.js';
 import type { Driver } from './driver.js';
 import type { Drivers } from './drivers.js';
 import type { Caller, Node } from './node.js';
-import { checkPageToken, pageSizeOf, withinBytes } from './paging.js';
+import { pageSizeOf, positionAfter, withinBytes } from './paging.js';
 import { resolvePin } from './pin.js';
-import { checkIdLength, checkMetadata, checkSessionId, newSessionId } from './session-ids.js';
+import { checkSessionId, newSessionId } from './session-ids.js';
 import { sessionNotFound } from './session-log.js';
 
 export async function createSession(
@@ -52,7 +53,7 @@ export async function listSessions(
 ): Promise<ListSessionsResponse> {
   checkMetadata(limits, metadata);
   const limit = pageSizeOf(pageSize);
-  const before = checkPageToken(pageToken, /^\d{1,18}$/);
+  const before = positionAfter(pageToken);
   const rows = await findSessions(database, { tenant, metadata, before, limit: limit + 1 });
   const page = rows.slice(0, limit).map((row) => sessionOf(row));
   const sessions = withinBytes(page, (session) => toBinary(SessionSchema, session).length);

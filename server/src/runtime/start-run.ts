@@ -9,13 +9,13 @@ import type { SessionState } from '../loop/state.js';
 import type { RequestIdentity } from '../store/append.js';
 import { findRequest } from '../store/runs.js';
 import { byRef, storeUploads, type Uploads } from './attachments.js';
-import { checkEnum } from './check-settings.js';
+import { checkEnum, checkIdLength, checkMetadata } from './check-fields.js';
 import type { Driver, InputOptions } from './driver.js';
 import type { Drivers } from './drivers.js';
 import type { Caller } from './node.js';
 import { resolvePin } from './pin.js';
 import { RunStream } from './run-stream.js';
-import { checkIdLength, checkMetadata, checkSessionId, newSessionId, shortHash } from './session-ids.js';
+import { checkSessionId, newSessionId, shortHash } from './session-ids.js';
 import { sessionNotFound } from './session-log.js';
 import { openStream } from './watch-run.js';
 

@@ -9,7 +9,7 @@ import { readArtifact } from '../store/artifacts.js';
 import { untilAvailable } from '../store/database.js';
 import type { ToolReport } from '../tools/host-agent.js';
 import { byRef, type Uploads, upload } from './attachments.js';
-import { checkJson } from './check-json.js';
+import { checkJson } from './check-fields.js';
 import type { Driver } from './driver.js';
 import type { SessionLog } from './session-log.js';
 

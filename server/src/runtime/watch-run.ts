@@ -1,11 +1,11 @@
 import type { Provider, WatchRunRequest } from '#proto';
 import { attachExecutor } from '../loop/inputs.js';
+import { checkIdLength } from './check-fields.js';
 import type { Driver } from './driver.js';
 import type { Drivers } from './drivers.js';
 import { locateRun, withRun } from './locate-run.js';
 import type { Caller } from './node.js';
 import { RunStream } from './run-stream.js';
-import { checkIdLength } from './session-ids.js';
 
 export interface StreamRequest {
   readonly turn: number;

@@ -14,9 +14,10 @@ import {
 } from '#proto';
 import { NAME } from '../config/schema.js';
 import { quote, Refusal } from '../errors.js';
+import { checkIdLength } from '../runtime/check-fields.js';
 import type { Drivers } from '../runtime/drivers.js';
-import { checkPageToken, nameAfter, pageSizeOf, tokenAfter, withinBytes } from '../runtime/paging.js';
-import { checkIdLength, shortHash } from '../runtime/session-ids.js';
+import { nameAfter, pageSizeOf, positionAfter, tokenAfter, withinBytes } from '../runtime/paging.js';
+import { shortHash } from '../runtime/session-ids.js';
 import type { Database } from '../store/database.js';
 import { findTriggered, listOccurrences, type OccurrenceRow } from '../store/occurrences.js';
 import * as store from '../store/schedules.js';
@@ -57,7 +58,7 @@ export class Schedules {
   }
 
   async get(tenant: string, request: GetScheduleRequest): Promise<MessageInitShape<typeof GetScheduleResponseSchema>> {
-    const before = checkPageToken(request.pageToken, /^\d{1,18}$/);
+    const before = positionAfter(request.pageToken);
     const size = pageSizeOf(request.pageSize);
     const row = await this.find(tenant, request.name);
     const rows = await listOccurrences(this.database, row.key, before, size + 1);

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
 import { type ArtifactRef, ArtifactRefSchema } from '#proto';
 import { quote, Refusal } from '../errors.js';
@@ -14,7 +14,7 @@ export interface ArtifactUser {
 const SHA256 = /^[0-9a-f]{64}$/;
 
 export const refOf = (data: Uint8Array, mediaType: string): ArtifactRef =>
-  create(ArtifactRefSchema, { sha256: createHash('sha256').update(data).digest('hex'), bytes: data.length, mediaType });
+  create(ArtifactRefSchema, { sha256: hash('sha256', data), bytes: data.length, mediaType });
 
 /** Putting bytes again also mends a corrupt copy. With a `user`, they are that session's at once. */
 export async function putArtifact(

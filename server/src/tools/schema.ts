@@ -4,6 +4,7 @@ import { Ajv, type Options, type ValidateFunction } from 'ajv';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { LRUCache } from 'lru-cache';
 import { messageOf } from '../errors.js';
+import { isObject } from '../json.js';
 import { jsonDepth } from '../loop/json.js';
 import { cpuMs, OutOfTime, timeBox } from './time-box.js';
 
@@ -126,10 +127,9 @@ function rationed(tenant: string, check: () => boolean): boolean {
 function compile(schemaJson: string): Compiled {
   if (jsonDepth(schemaJson) > 8 * MAX_DEPTH) throw new Error('it is nested too deep');
   const parsed: unknown = JSON.parse(schemaJson);
-  if (typeof parsed !== 'object' || parsed === null || Array.isArray(parsed))
-    throw new Error('it is not a JSON object');
+  if (!isObject(parsed)) throw new Error('it is not a JSON object');
   // Ajv's own `$async` would turn every check into a promise, which is always truthy.
-  const { $schema, $async: _, ...schema } = parsed as Record<string, unknown>;
+  const { $schema, $async: _, ...schema } = parsed;
   const draft7 = typeof $schema === 'string' && /draft-0[467]/.test($schema);
   const checker = draft7 ? checkers.draft7 : checkers.current;
   // Its first use compiles the meta-schema, which the time box must not cut short.

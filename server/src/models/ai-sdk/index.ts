@@ -3,9 +3,9 @@ import { create } from '@bufbuild/protobuf';
 import type { Dispatcher } from 'undici';
 import { ConfigError } from '#client';
 import { ModelInfoSchema, type Prompt, RejectionReason } from '#proto';
+import { isObject, type JsonObject } from '../../json.js';
 import { IMAGE_TYPES, PDF, PLAIN_TEXT, schemaOf } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
-import { isObject, type JsonObject } from '../kit/json.js';
 import {
   checkOperatorParams,
   mergeParams,

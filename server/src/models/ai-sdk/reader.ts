@@ -5,8 +5,8 @@ import type {
   SharedV3ProviderMetadata,
 } from '@ai-sdk/provider';
 import { FinishReason } from '#proto';
+import { isObject } from '../../json.js';
 import { parts, type TokenCounts } from '../kit/chunks.js';
-import { isObject } from '../kit/json.js';
 import { classify } from '../kit/rejections.js';
 import type { Reply } from '../kit/reply.js';
 

@@ -1,7 +1,8 @@
 import { transformJSONSchema } from '@anthropic-ai/sdk/lib/transform-json-schema';
 import type { Prompt, PromptTool } from '#proto';
+import { isObject, type JsonObject } from '../../json.js';
 import { schemaOf, withSchemaInWords } from '../kit/content.js';
-import { isObject, type JsonObject, listMember, members, str } from '../kit/json.js';
+import { listMember, members, str } from '../kit/json.js';
 import { hostedToolsIn, mergeParams, objectParam, type ParamRules } from '../kit/params.js';
 import { describesObject, schemasIn } from '../kit/schemas.js';
 import { generationOf, thinkingFields } from './generations.js';

@@ -9,8 +9,9 @@ import {
   type ToolResult,
 } from '#proto';
 import { quote } from '../../errors.js';
+import type { JsonObject } from '../../json.js';
 import type { ModelContext } from '../model.js';
-import { type JsonObject, objectOr, str } from './json.js';
+import { objectOr, str } from './json.js';
 import { Rejected } from './rejections.js';
 
 export const IMAGE_TYPES: readonly string[] = ['image/jpeg', 'image/png', 'image/gif', 'image/webp'];

@@ -1,18 +1,7 @@
 // Requests are assembled as JSON text, so that tool input and schemas are never parsed and
 // printed again, which would round big integers and reorder numeric keys.
 
-export type JsonObject = Record<string, unknown>;
-
-export const isObject = (value: unknown): value is JsonObject =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
-export function tryParse(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
+import { isObject, type JsonObject, tryParse } from '../../json.js';
 
 /** A JSON string. Providers refuse lone surrogates, so those are replaced, as protobuf does. */
 export const str = (text: string): string => JSON.stringify(text.toWellFormed());

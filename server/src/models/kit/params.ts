@@ -1,7 +1,7 @@
 import { ConfigError } from '#client';
 import { RejectionReason } from '#proto';
 import { quote } from '../../errors.js';
-import { isObject, type JsonObject, tryParse } from './json.js';
+import { isObject, type JsonObject, tryParse } from '../../json.js';
 import { Rejected } from './rejections.js';
 
 /**

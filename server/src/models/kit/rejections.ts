@@ -1,6 +1,6 @@
 import { type Rejection, RejectionReason } from '#proto';
+import { isObject, type JsonObject, tryParse } from '../../json.js';
 import { rejection } from './chunks.js';
-import { isObject, type JsonObject, tryParse } from './json.js';
 
 /** Thrown while a request is built, it becomes the reply's `rejected` chunk. */
 export class Rejected extends Error {

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from './json.js';
+import { isObject, type JsonObject } from '../../json.js';
 
 const SCHEMA_MAPS = ['properties', '$defs', 'definitions'];
 const SCHEMA_SLOTS = ['items', 'prefixItems', 'anyOf', 'oneOf', 'allOf'];

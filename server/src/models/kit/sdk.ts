@@ -1,6 +1,6 @@
 import type { Dispatcher } from 'undici';
 import { ConfigError } from '#client';
-import type { JsonObject } from './json.js';
+import type { JsonObject } from '../../json.js';
 import type { Fetch } from './transport.js';
 
 /** What the adapters for Anthropic's and OpenAI's SDKs have in common. */

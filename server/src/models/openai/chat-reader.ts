@@ -1,7 +1,8 @@
 import type { CompletionUsage } from 'openai/resources/completions';
 import { FinishReason } from '#proto';
+import { isObject, type JsonObject, tryParse } from '../../json.js';
 import { parts } from '../kit/chunks.js';
-import { extraJson, isObject, type JsonObject, tryParse } from '../kit/json.js';
+import { extraJson } from '../kit/json.js';
 import { classify } from '../kit/rejections.js';
 import type { Reply } from '../kit/reply.js';
 import { countsOf } from './dialect.js';

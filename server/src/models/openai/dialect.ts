@@ -1,7 +1,8 @@
 import type { Prompt, PromptTool } from '#proto';
+import type { JsonObject } from '../../json.js';
 import type { TokenCounts } from '../kit/chunks.js';
 import { schemaOf } from '../kit/content.js';
-import { type JsonObject, str } from '../kit/json.js';
+import { str } from '../kit/json.js';
 import type { ParamRules } from '../kit/params.js';
 import type { Reply } from '../kit/reply.js';
 import type { HistoryWriter } from '../kit/request-body.js';

@@ -1,6 +1,6 @@
 import type { Prompt } from '#proto';
+import { isObject, type JsonObject, tryParse } from '../../json.js';
 import { withSchemaInWords } from '../kit/content.js';
-import { isObject, type JsonObject, tryParse } from '../kit/json.js';
 import { describesObject, schemasIn } from '../kit/schemas.js';
 
 const NOT_STRICT = ['oneOf', 'allOf', 'not', 'if', 'patternProperties', 'propertyNames', 'prefixItems', 'uniqueItems'];

@@ -1,4 +1,5 @@
 import { type Attachment, type Message, type Part, type Prompt, Role, type ToolResult } from '#proto';
+import type { JsonObject } from '../../json.js';
 import {
   callIdOf,
   dataUrlOf,
@@ -10,7 +11,7 @@ import {
   PLAIN_TEXT,
   resultText,
 } from '../kit/content.js';
-import { type JsonObject, listMember, members, str } from '../kit/json.js';
+import { listMember, members, str } from '../kit/json.js';
 import { hostedToolsIn, objectParam } from '../kit/params.js';
 import type { HistoryWriter } from '../kit/request-body.js';
 import { COMMON_PARAMS, type Dialect, functionMembers } from './dialect.js';

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { create } from '@bufbuild/protobuf';
 import { type ArtifactRef, ArtifactRefSchema, type Part } from '#proto';
 import type { ModelContext } from '../model.js';
@@ -12,7 +12,7 @@ export class Blocks {
   bytes = 0;
 
   keep(data: Uint8Array, mediaType?: string): ArtifactRef {
-    const sha256 = createHash('sha256').update(data).digest('hex');
+    const sha256 = hash('sha256', data);
     // A copy, since a small Buffer would pin the whole pool that it was cut from.
     this.#bySha256.set(sha256, new Uint8Array(data));
     this.bytes += data.length;

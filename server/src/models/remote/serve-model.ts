@@ -1,8 +1,9 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
+import { hash, timingSafeEqual } from 'node:crypto';
 import { promisify } from 'node:util';
 import { Server, ServerCredentials, ServerInterceptingCall, type ServerInterceptor, status } from '@grpc/grpc-js';
 import { ConfigError } from '#client';
 import { ModelService } from '#proto';
+import { bearerOf } from '../../auth/secrets.js';
 import type { Model } from '../model.js';
 import { channelOptions, isHeaderSafe } from './grpc.js';
 import { addStream, addUnary } from './handlers.js';
@@ -73,14 +74,14 @@ export async function serveModel(model: Model, options: ServeModelOptions): Prom
 
 /** Checks the headers, so that a stranger's request is never read. */
 function requireToken(token: string): ServerInterceptor {
-  const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
+  const digest = (text: string): Buffer => hash('sha256', text, 'buffer');
   const expected = digest(token);
   return (_, call) =>
     new ServerInterceptingCall(call, {
       start: (listen) =>
         listen({
           onReceiveMetadata(metadata, next) {
-            const presented = /^Bearer +(\S+)$/i.exec(String(metadata.get('authorization')[0]))?.[1] ?? '';
+            const presented = bearerOf(metadata.get('authorization')[0]?.toString());
             if (timingSafeEqual(digest(presented), expected)) next(metadata);
             else call.sendStatus({ code: status.UNAUTHENTICATED, details: 'The bearer token is missing or wrong' });
           },

@@ -17,12 +17,13 @@ import type { Logger } from 'pino';
 import { Agent } from 'undici';
 import { messageOf } from '../../errors.js';
 import { version } from '../../package-path.js';
+import { MAX_TIMER_MS } from '../../timing.js';
 import type { HostCall, ToolReport } from '../host-agent.js';
 import { conceal, type McpEndpoint } from './endpoint.js';
 import { reportOf } from './results.js';
 
 /** The loop owns a call's time limit, and enforces it through the signal. */
-const NO_TIMEOUT_MS = 2 ** 31 - 1;
+const NO_TIMEOUT_MS = MAX_TIMER_MS;
 /** The default one gives up on a call that is silent for five minutes. */
 const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
 /** What the SDK would hand a child unasked. */

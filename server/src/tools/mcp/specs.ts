@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Tool as McpTool } from '@modelcontextprotocol/sdk/types.js';
 import { encodeSettings } from '#client-internal';
 import type { ToolSpec } from '#proto';
@@ -12,8 +12,8 @@ export function toolNameOf(prefix: string, name: string): string {
   const wanted = prefix + name;
   const allowed = wanted.replace(/[^\w-]/g, '_');
   if (allowed === wanted && wanted.length <= MAX_NAME_CHARS) return wanted;
-  const hash = createHash('sha256').update(name).digest('hex').slice(0, 6);
-  return `${allowed.slice(0, MAX_NAME_CHARS - hash.length - 1)}_${hash}`;
+  const suffix = hash('sha256', name).slice(0, 6);
+  return `${allowed.slice(0, MAX_NAME_CHARS - suffix.length - 1)}_${suffix}`;
 }
 
 /** As in MCP, a tool that says nothing of itself writes, destroys, and is not safe to repeat. */
