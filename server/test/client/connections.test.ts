@@ -2,8 +2,9 @@ import { createConnectTransport } from '@connectrpc/connect-node';
 import fc from 'fast-check';
 import { afterAll, afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { tool } from '#client';
+import { gate } from '../support/async.js';
 import { startProvider } from '../support/provider.js';
-import { add, call, collect, gate, onBothPaths, outcomes, until } from './harness.js';
+import { add, call, collect, onBothPaths, outcomes, until } from './harness.js';
 import { startProxy } from './tcp-proxy.js';
 
 const words = Array.from({ length: 30 }, (_, index) => `w${index}`).join(' ');

@@ -100,11 +100,3 @@ export const outcomes = ({ messages }: RunResult) =>
     .flatMap((part) =>
       part.type === 'tool_result' ? [part.output] : part.type === 'tool_error' ? [part.error.code] : [],
     );
-
-export function gate() {
-  let open!: () => void;
-  const opened = new Promise<void>((resolve) => {
-    open = resolve;
-  });
-  return { open, opened };
-}

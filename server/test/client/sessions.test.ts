@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { createSession, deleteSession, fileAttachment, listSessions, Session, tool } from '#client';
-import { add, call, gate, onBothPaths, outcomes, png, scripted, until } from './harness.js';
+import { gate } from '../support/async.js';
+import { add, call, onBothPaths, outcomes, png, scripted, until } from './harness.js';
 
 const texts = (messages) => messages.map(({ text }) => text);
 

@@ -4,7 +4,8 @@ import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { connect, tool, withAttachments } from '#client';
 import { Executor } from '../../../client-ts/src/run/executor.js';
-import { add, call, collect, failing, gate, onBothPaths, outcomes, png, until } from './harness.js';
+import { gate } from '../support/async.js';
+import { add, call, collect, failing, onBothPaths, outcomes, png, until } from './harness.js';
 
 const calls = (...names) => ({ toolCalls: names.map((name) => ({ tool: name, input: {} })) });
 

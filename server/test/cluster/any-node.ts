@@ -1,10 +1,11 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { Agent } from '#client';
 import type { RunFrame } from '#proto';
+import { gate } from '../support/async.js';
 import { startHost, type TestHost } from '../support/host.js';
 import { type Provider, startProvider } from '../support/provider.js';
 import { LONG_LEASE_MS, MODEL } from './rig/cluster.js';
-import { calling, countedTool, gate, record } from './rig/runs.js';
+import { calling, countedTool, record } from './rig/runs.js';
 
 const RACES = 6;
 

@@ -1,13 +1,14 @@
 import { createConnectTransport } from '@connectrpc/connect-node';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Agent, type AgentOptions, connect, createSession } from '#client';
+import { eventually, gate } from '../support/async.js';
 import { freshDatabase, hasPostgres } from '../support/databases.js';
 import { startHost } from '../support/host.js';
 import { sql } from '../support/postgres.js';
 import { startServer } from '../support/process.js';
 import { startProvider } from '../support/provider.js';
 import { type ClusterOptions, LONG_LEASE_MS, MODEL, routes, startCluster, TOKEN } from './rig/cluster.js';
-import { calling, countedTool, eventually, gate, historyOf, record } from './rig/runs.js';
+import { calling, countedTool, historyOf, record } from './rig/runs.js';
 
 const RESUMED = ['step 1.1', 'First ', 'step 1.2', 'Second try.', 'done end_turn'];
 

@@ -4,9 +4,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { Agent } from '#client';
+import { eventually } from '../support/async.js';
 import { scratchFolder } from '../support/databases.js';
 import { type ClusterOptions, routes, startCluster } from './rig/cluster.js';
-import { calling, eventually, record, steps } from './rig/runs.js';
+import { calling, record, steps } from './rig/runs.js';
 
 const LEASE_MS = 2500;
 const main = fileURLToPath(new URL('rig/tool-host.js', import.meta.url));

@@ -2,10 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Agent } from '#client';
 import { WaitReason } from '#proto';
+import { eventually, gate } from '../support/async.js';
 import { startPostgres } from '../support/postgres.js';
 import { isReady } from './rig/balancer.js';
 import { type Cluster, LONG_LEASE_MS, MODEL, routes, startCluster } from './rig/cluster.js';
-import { calling, countedTool, eventually, gate, record, steps } from './rig/runs.js';
+import { calling, countedTool, record, steps } from './rig/runs.js';
 
 const DEFAULT_LEASE_MS = 5000;
 const ONE_CHARGE = ['step 1.1', 'I will charge.', 'tool_call', 'tool_result', 'step 2.1', 'Paid.', 'done end_turn'];

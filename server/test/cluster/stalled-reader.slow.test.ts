@@ -4,10 +4,10 @@ import { createConnectTransport } from '@connectrpc/connect-node';
 import { expect, onTestFinished, test } from 'vitest';
 import { Agent, connect } from '#client';
 import type { RunFrame } from '#proto';
+import { gate } from '../support/async.js';
 import { startHost } from '../support/host.js';
 import { startProvider } from '../support/provider.js';
 import { MODEL } from './rig/cluster.js';
-import { gate } from './rig/runs.js';
 
 const READERS = 40;
 const MiB = 1024 * 1024;

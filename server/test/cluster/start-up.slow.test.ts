@@ -2,10 +2,11 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { Agent } from '#client';
+import { eventually } from '../support/async.js';
 import { hasPostgres } from '../support/databases.js';
 import { sql } from '../support/postgres.js';
 import { type ClusterNode, MODEL, routes, startCluster } from './rig/cluster.js';
-import { calling, countedTool, eventually, record, steps } from './rig/runs.js';
+import { calling, countedTool, record, steps } from './rig/runs.js';
 
 const WAITING = 100_000;
 

@@ -6,9 +6,10 @@ import { afterAll, expect, test } from 'vitest';
 import { Agent, connect } from '#client';
 import { ArtifactService, RunAgentRequestSchema } from '#proto';
 import { defaultLimits as limits } from '../../src/limits.js';
+import { collect } from '../support/async.js';
 import { freshDatabase } from '../support/databases.js';
 import { startServer } from '../support/process.js';
-import { callMethod, collect, metric, openUntil, outcome, scripted, transports } from './support.js';
+import { callMethod, metric, openUntil, outcome, scripted, transports } from './support.js';
 
 const MiB = 1024 * 1024;
 const server = await startServer({

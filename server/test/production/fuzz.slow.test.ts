@@ -7,12 +7,13 @@ import { Agent } from '#client';
 import { ModelChunkSchema, ModelContextService, ModelService, PermissionMode } from '#proto';
 import { builtIn } from '../models/adapters.js';
 import { done, handModel } from '../remote/hand-model.js';
+import { collect } from '../support/async.js';
 import { startHost } from '../support/host.js';
 import { API_KEY, startProvider } from '../support/provider.js';
 import { framesOf } from '../support/provider-streams.js';
 import { serveRoutes } from '../support/served.js';
 import { awkwardText, fuzzing, messageOf } from './arbitrary.js';
-import { callMethod, collect, hostAgent, methods, openUntil, outcome, scripted, transports } from './support.js';
+import { callMethod, hostAgent, methods, openUntil, outcome, scripted, transports } from './support.js';
 
 const provider = await startProvider();
 const logged = [];

@@ -7,8 +7,9 @@ import { compressionBrotli, compressionGzip } from '@connectrpc/connect-node';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Agent, connect } from '#client';
 import { AgentService, ArtifactService, PutArtifactRequestSchema, SessionService } from '#proto';
+import { collect } from '../support/async.js';
 import { startHost } from '../support/host.js';
-import { callMethod, codeOf, collect, metric, mint, openUntil, outcome, scripted, transports } from './support.js';
+import { callMethod, codeOf, metric, mint, openUntil, outcome, scripted, transports } from './support.js';
 
 const requestBytes = 400_000;
 const limits = { requestBytes, requestFields: 1000, bufferedBytes: 500_000, runsPerTenant: 2, runsPerNode: 3 };

@@ -58,12 +58,6 @@ export const outcome = (call) => call.then(() => ({ code: 'ok' }), refusalOf);
 
 export const codeOf = async (call) => (await outcome(call)).code;
 
-export async function collect(stream) {
-  const items = [];
-  for await (const item of stream) items.push(item);
-  return items;
-}
-
 /** Reads a run's stream up to a frame, and leaves it open. */
 export async function openUntil(stream, kind = 'accepted') {
   const iterator = stream[Symbol.asyncIterator]();

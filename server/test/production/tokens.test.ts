@@ -3,9 +3,10 @@ import { timestampFromMs, timestampMs } from '@bufbuild/protobuf/wkt';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Agent, connect, Session } from '#client';
 import { Scope } from '#proto';
+import { collect } from '../support/async.js';
 import { hasPostgres } from '../support/databases.js';
 import { startHost } from '../support/host.js';
-import { codeOf, collect, hostAgent, mint, openUntil, outcome, scripted } from './support.js';
+import { codeOf, hostAgent, mint, openUntil, outcome, scripted } from './support.js';
 
 const teller = {
   model: 'scripted',

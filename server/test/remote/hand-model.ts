@@ -52,17 +52,3 @@ export function memoryContext(overrides = {}) {
     ...overrides,
   };
 }
-
-export async function collect(chunks) {
-  const all = [];
-  for await (const item of chunks) all.push(item);
-  return all;
-}
-
-export function gate() {
-  let open: () => void;
-  const opened = new Promise<void>((resolve) => {
-    open = resolve;
-  });
-  return { open, opened };
-}

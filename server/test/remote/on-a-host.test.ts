@@ -6,10 +6,11 @@ import { Agent, createSession, Session } from '#client';
 import { ErrorDetailSchema, FinishReason, ModelContextService, ModelService } from '#proto';
 import { anthropic } from '../../src/models/anthropic/index.js';
 import { serveModel } from '../../src/models/remote/serve-model.js';
+import { collect } from '../support/async.js';
 import { startHost, type TestHost } from '../support/host.js';
 import { API_KEY, startProvider } from '../support/provider.js';
 import { serveRoutes } from '../support/served.js';
-import { chunk, collect, done, textPart } from './hand-model.js';
+import { chunk, done, textPart } from './hand-model.js';
 
 const token = 'adapter-token';
 let host: TestHost;

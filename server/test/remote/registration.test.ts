@@ -1,9 +1,10 @@
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Agent } from '#client';
 import { ErrorDetailSchema } from '#proto';
 import { serveModel } from '../../src/models/remote/serve-model.js';
 import { AdapterRegistry } from '../../src/runtime/adapter-registry.js';
 import { openPostgres } from '../../src/store/postgres.js';
+import { eventually } from '../support/async.js';
 import { hasPostgres } from '../support/databases.js';
 import { startHost } from '../support/host.js';
 import { sql } from '../support/postgres.js';
@@ -17,7 +18,6 @@ const codeOf = (call) =>
     (error) => error.findDetails?.(ErrorDetailSchema)[0].code ?? error.code,
   );
 const ask = async (node, model) => (await new Agent({ ...node.connection, model }).run('Hello')).text;
-const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 200 });
 
 let node: Awaited<ReturnType<typeof startHost>>;
 beforeAll(async () => {

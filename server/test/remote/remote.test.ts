@@ -7,8 +7,9 @@ import { ContextGrantSchema, LookupStatus, ModelService, RejectionReason } from 
 import { ok } from '../../src/models/model.js';
 import { remote } from '../../src/models/remote/index.js';
 import { serveModel } from '../../src/models/remote/serve-model.js';
+import { collect } from '../support/async.js';
 import { serveRoutes } from '../support/served.js';
-import { chunk, collect, done, handModel, memoryContext, requestOf } from './hand-model.js';
+import { chunk, done, handModel, memoryContext, requestOf } from './hand-model.js';
 
 const token = 'adapter-secret';
 const context = memoryContext({

@@ -3,10 +3,10 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { Agent, connect, tool } from '#client';
 import { AttemptOutcome } from '#proto';
 import { ADAPTER_TOKEN, startAdapter } from '../support/adapter-process.js';
+import { gate } from '../support/async.js';
 import { freshDatabase, hasPostgres } from '../support/databases.js';
 import { cli, startServer } from '../support/process.js';
 import { type Provider, startProvider } from '../support/provider.js';
-import { gate } from './hand-model.js';
 
 const KILLS = Number(process.env.KILLS ?? 50);
 const RUNS_PER_KILL = 3;

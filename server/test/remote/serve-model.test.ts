@@ -2,16 +2,15 @@ import { once } from 'node:events';
 import { create } from '@bufbuild/protobuf';
 import { Code, createClient } from '@connectrpc/connect';
 import { createGrpcTransport } from '@connectrpc/connect-node';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { ContextGrantSchema, LookupStatus, ModelService, RejectionReason } from '#proto';
 import { Refusal } from '../../src/errors.js';
 import { failed, HOST_GONE, ok } from '../../src/models/model.js';
 import { remote } from '../../src/models/remote/index.js';
 import { serveModel } from '../../src/models/remote/serve-model.js';
+import { collect, eventually, gate } from '../support/async.js';
 import { serveContexts, serveRoutes, throughServeModel } from '../support/served.js';
-import { chunk, collect, done, gate, handModel, memoryContext, requestOf, textPart } from './hand-model.js';
-
-const eventually = (check) => vi.waitFor(check, { timeout: 30_000 });
+import { chunk, done, handModel, memoryContext, requestOf, textPart } from './hand-model.js';
 
 async function served(reply, options?) {
   const inner = handModel(reply);

@@ -3,16 +3,6 @@ import { type AgentEvent, type RunStream, type Services, tool } from '#client';
 import { AttemptOutcome } from '#proto';
 import type { ProviderReply, Script } from '../../support/provider.js';
 
-export const eventually = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { timeout: 45_000, interval: 20 });
-
-export function gate() {
-  let open = () => {};
-  const opened = new Promise<void>((resolve) => {
-    open = resolve;
-  });
-  return { open, opened };
-}
-
 /** A provider that answers each step of a turn with the next of these. */
 export const steps =
   (...replies: ProviderReply[]): Script =>
