@@ -9,10 +9,8 @@ import { follow } from '../api/follow.js';
 import { fixed, queries, refresh } from '../api/queries.js';
 import { api } from '../api/sign-in.js';
 import type { Overview } from './overview.js';
+import { paced } from './paced.js';
 import { endOf, historyRows, type Row, Rows } from './rows.js';
-
-/** Deltas that come within this time are drawn together. */
-const DRAW_MS = 40;
 
 export interface Transcript {
   readonly rows: readonly Row[];
@@ -63,15 +61,7 @@ function useStreamedTurns(runs: readonly Run[]): Pick<Transcript, 'rows' | 'erro
     const reply = new Rows();
     let started = false;
     let promptRows: Row[] = [];
-    let due = false;
-    const draw = (): void => {
-      if (due) return;
-      due = true;
-      setTimeout(() => {
-        due = false;
-        setTurns((others) => ({ ...others, [turn]: [...promptRows, ...reply.all] }));
-      }, DRAW_MS);
-    };
+    const draw = paced(() => setTurns((others) => ({ ...others, [turn]: [...promptRows, ...reply.all] })));
     follow(id, leaving.signal, ({ kind }) => {
       if (kind.case === 'waiting') void refresh();
       if (kind.case !== 'event') return;
