@@ -1,13 +1,13 @@
 import type { Transport } from '@connectrpc/connect';
 import type { Logger } from 'pino';
 import { ConfigError } from '#client';
+import { homeOf } from '#client-internal';
 import { Keyring } from './auth/keyring.js';
 import { newToken } from './auth/secrets.js';
 import { loadConfig } from './config/config.js';
 import type { Settings } from './config/settings.js';
 import { signInLink } from './console/sign-in.js';
 import { messageOf } from './errors.js';
-import { homeOf } from './home.js';
 import { allowOrigins, checkOrigin } from './net/cors.js';
 import { type Address, type Listener, listen } from './net/listen.js';
 import { httpHandler } from './rpc/http.js';
@@ -54,8 +54,6 @@ export interface Host {
 }
 
 export const DEFAULT_ADDRESS: Address = { port: 7411, host: '127.0.0.1' };
-
-export { newToken };
 
 /** Opens and migrates the database, and builds one node on it. */
 export async function createHost(options: HostOptions = {}): Promise<Host> {

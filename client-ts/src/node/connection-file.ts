@@ -4,6 +4,12 @@ import envPaths from 'env-paths';
 import type { Address } from '../connection/platform.js';
 import { ConfigError } from '../errors.js';
 
+/** The folder of the embedded database and the connection file. */
+export const homeOf = (env: NodeJS.ProcessEnv): string =>
+  env.FENCELINE_HOME || envPaths('fenceline', { suffix: '' }).data;
+
+export const connectionFileIn = (home: string): string => join(home, 'connection.json');
+
 /** Takes what is missing from the environment, then from the file that a local server writes. */
 export function locate(given: Partial<Address>): Partial<Address> {
   const url = given.url || process.env.FENCELINE_URL || undefined;
@@ -16,7 +22,7 @@ export function locate(given: Partial<Address>): Partial<Address> {
 const sameAddress = (a: string, b: string): boolean => URL.canParse(a) && new URL(a).href === new URL(b).href;
 
 function readConnectionFile(): Address | undefined {
-  const path = join(process.env.FENCELINE_HOME || envPaths('fenceline', { suffix: '' }).data, 'connection.json');
+  const path = connectionFileIn(homeOf(process.env));
   try {
     // trim() also drops a byte order mark.
     const { url, token } = JSON.parse(readFileSync(path, 'utf8').trim());

@@ -1,5 +1,6 @@
+import type { MessageInitShape } from '@bufbuild/protobuf';
 import { connect } from '#client';
-import { Risk, type Run, RunSchema, RunState, StopReason, WaitReason } from '#proto';
+import { type ListRunsRequestSchema, Risk, type Run, RunSchema, RunState, StopReason, WaitReason } from '#proto';
 import { type ClientOptions, type Columns, collect, printJson, printList, time, word } from './listing.js';
 import { json, line, note, print, shorten } from './terminal.js';
 
@@ -17,14 +18,18 @@ const runColumns: Columns<Run> = {
   PROMPT: (run) => shorten(run.title.replace(/\s+/g, ' '), 50),
 };
 
-export async function listRuns(options: ClientOptions & { state?: string; session?: string }): Promise<void> {
+function findRuns(options: ClientOptions, filter: MessageInitShape<typeof ListRunsRequestSchema>): Promise<Run[]> {
   const { agents } = connect(options);
-  const filter = { sessionId: options.session, state: RunState[options.state?.toUpperCase() as keyof typeof RunState] };
-  const runs = await collect(
+  return collect(
     options,
     (page) => agents.listRuns({ ...filter, ...page }),
     (page) => page.runs,
   );
+}
+
+export async function listRuns(options: ClientOptions & { state?: string; session?: string }): Promise<void> {
+  const filter = { sessionId: options.session, state: RunState[options.state?.toUpperCase() as keyof typeof RunState] };
+  const runs = await findRuns(options, filter);
   printList(options, RunSchema, runs, runColumns);
 }
 
@@ -56,13 +61,8 @@ export async function abortRun(runId: string, options: ClientOptions): Promise<v
 }
 
 export async function listApprovals(options: ClientOptions): Promise<void> {
-  const { agents } = connect(options);
   const filter = { waitingFor: WaitReason.APPROVAL };
-  const runs = await collect(
-    options,
-    (page) => agents.listRuns({ ...filter, ...page }),
-    (page) => page.runs,
-  );
+  const runs = await findRuns(options, filter);
   printList(options, RunSchema, runs, {
     RUN: (run) => run.id,
     CALL: (run) => run.waiting?.permissionRequest?.id,

@@ -1,7 +1,9 @@
 import { readFile } from 'node:fs/promises';
-import { connectionFileIn, homeOf, readSavedToken, writeConnectionFile } from '../home.js';
-import { createHost, newToken } from '../host.js';
+import { connectionFileIn, homeOf } from '#client-internal';
+import { newToken } from '../auth/secrets.js';
+import { createHost } from '../host.js';
 import type { Address } from '../net/listen.js';
+import { readSavedToken, writeConnectionFile } from './connection-file.js';
 import { UsageError } from './exit-codes.js';
 
 export interface ServeOptions {

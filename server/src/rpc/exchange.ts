@@ -11,9 +11,10 @@ import {
 } from '#proto';
 import type { Credential } from '../auth/credential.js';
 import { Refusal } from '../errors.js';
-import { databaseUnavailable, stopping } from '../runtime/node.js';
+import { stopping } from '../runtime/node.js';
 import type { RunStream } from '../runtime/run-stream.js';
 import type { Runtime } from '../runtime/runtime.js';
+import { databaseUnavailable } from '../store/database.js';
 import { performCall } from './agent-calls.js';
 import { refusalOf } from './errors.js';
 import { Wakeup } from './wakeup.js';

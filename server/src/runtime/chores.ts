@@ -1,4 +1,6 @@
 /** The polling that makes every notification optional. */
+
+import { databaseUnavailable } from '../store/database.js';
 import { readHeads } from '../store/entries.js';
 import {
   type DueSession,
@@ -9,7 +11,6 @@ import {
 } from '../store/nodes.js';
 import type { Drivers } from './drivers.js';
 import type { Lease } from './lease.js';
-import { databaseUnavailable } from './node.js';
 import type { Chore } from './repeat.js';
 
 const CLAIMS_AT_ONCE = 64;

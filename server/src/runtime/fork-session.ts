@@ -1,18 +1,16 @@
-import { create } from '@bufbuild/protobuf';
 import { v7 as timeOrderedUuid } from 'uuid';
-import { EntrySchema } from '#log';
 import type { ForkSessionRequest, Session } from '#proto';
 import { quote, Refusal } from '../errors.js';
 import { Draft } from '../loop/draft.js';
 import { foldEntry } from '../loop/fold.js';
-import { artifactsOf, record } from '../loop/records.js';
+import { record } from '../loop/records.js';
 import { emptySession, type SessionState } from '../loop/state.js';
-import type { Append } from '../store/append.js';
 import type { Queryable } from '../store/database.js';
 import { findSession, findTurnEnd, readEntries, scanEntries } from '../store/entries.js';
 import { insertFork, summarizeSession } from '../store/sessions.js';
 import { checkIdLength, checkMetadata } from './check-fields.js';
 import type { Drivers } from './drivers.js';
+import { idleAppend } from './idle-append.js';
 import type { Caller } from './node.js';
 import { newSessionId, requireSession } from './session-ids.js';
 import { sessionNotFound } from './session-log.js';
@@ -46,17 +44,6 @@ export async function forkSession(drivers: Drivers, caller: Caller, request: For
   // A retry of this request got there first, or the source was deleted.
   if (await findSession(database, tenant, id)) return getSession(drivers, caller, id);
   throw sessionNotFound(sessionId);
-}
-
-/** The append of a draft that leaves a session without a run, and so needs no driver. */
-export function idleAppend(
-  { key, tenant, id }: Pick<Append, 'key' | 'tenant' | 'id'>,
-  { head, epoch }: SessionState,
-  { state, records, atMs, endsTurn }: Draft,
-): Append {
-  const entry = create(EntrySchema, { writeId: Math.random(), atMs, epoch, base: state.base, records });
-  const row = { agent: state.pin?.agent ?? '', turns: state.turns };
-  return { key, tenant, id, head, epoch, entry, ...row, endsTurn, runs: [], ...artifactsOf(records) };
 }
 
 /** Folds from the checkpoint that was the latest then. Returns nothing if the session is deleted meanwhile. */

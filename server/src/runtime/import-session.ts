@@ -23,7 +23,7 @@ import { findTurnEnd, scanEntries } from '../store/entries.js';
 import { checkMetadata } from './check-fields.js';
 import type { Driver } from './driver.js';
 import type { Drivers } from './drivers.js';
-import { idleAppend } from './fork-session.js';
+import { idleAppend } from './idle-append.js';
 import type { Caller } from './node.js';
 import { MAX_PAGE_BYTES } from './paging.js';
 import { resolvePin } from './pin.js';

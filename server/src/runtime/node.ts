@@ -31,8 +31,6 @@ export interface Node {
 
 export const stopping = (): Refusal => new Refusal('unavailable', 'This node is stopping');
 
-export const databaseUnavailable = (): Refusal => new Refusal('unavailable', 'The database is unavailable');
-
 /** Who is calling. */
 export interface Caller {
   readonly tenant: string;

@@ -25,7 +25,7 @@ export interface Database extends Queryable {
   close(): Promise<void>;
 }
 
-export const unavailable = (cause: unknown): Refusal =>
+export const databaseUnavailable = (cause?: unknown): Refusal =>
   new Refusal('unavailable', 'The database is unavailable', {}, { cause });
 
 export const isUnavailable = (error: unknown): boolean => error instanceof Refusal && error.code === 'unavailable';

@@ -4,7 +4,7 @@ import type { PGlite } from '@electric-sql/pglite';
 import { tryLock } from 'fs-native-extensions';
 import { ConfigError } from '#client';
 import { Refusal } from '../errors.js';
-import { type Database, type Queryable, unavailable } from './database.js';
+import { type Database, databaseUnavailable, type Queryable } from './database.js';
 import { type Instance, initialise, start } from './pglite.js';
 import { keepUp } from './upkeep.js';
 
@@ -48,7 +48,7 @@ function wrap(first: Instance, folder: string, lock: number): Database {
       setTimeout(() => {
         restart = undefined;
       }, RESTART_PAUSE_MS).unref();
-      throw unavailable(cause);
+      throw databaseUnavailable(cause);
     }
   }
 
@@ -98,5 +98,5 @@ function wrap(first: Instance, folder: string, lock: number): Database {
 }
 
 function classify(error: Error & { code?: string }, { crashed }: Instance): never {
-  throw crashed || TRANSIENT_STATE.test(error.code ?? '') ? unavailable(error) : error;
+  throw crashed || TRANSIENT_STATE.test(error.code ?? '') ? databaseUnavailable(error) : error;
 }

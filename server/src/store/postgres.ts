@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import { type Database, type Queryable, type Transaction, unavailable } from './database.js';
+import { type Database, databaseUnavailable, type Queryable, type Transaction } from './database.js';
 
 export interface PostgresOptions {
   readonly url: string;
@@ -104,5 +104,5 @@ function isFinal(error: unknown): boolean {
 }
 
 function classify(cause: unknown): never {
-  throw isFinal(cause) ? cause : unavailable(cause);
+  throw isFinal(cause) ? cause : databaseUnavailable(cause);
 }

@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Agent } from '#client';
-import { writeConnectionFile } from '../../src/home.js';
+import { writeConnectionFile } from '../../src/cli/connection-file.js';
 import { scratchFolder } from '../support/databases.js';
 import { startHost, type TestHost } from '../support/host.js';
 import { add, call, outcomes, scripted } from './harness.js';

@@ -1,12 +1,5 @@
 import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
-import envPaths from 'env-paths';
-
-/** The folder of the embedded database and the connection file. */
-export const homeOf = (env: NodeJS.ProcessEnv): string =>
-  env.FENCELINE_HOME || envPaths('fenceline', { suffix: '' }).data;
-
-export const connectionFileIn = (home: string): string => join(home, 'connection.json');
+import { connectionFileIn } from '#client-internal';
 
 /** The token of an earlier start, so that clients survive a restart. */
 export async function readSavedToken(home: string): Promise<string | undefined> {
