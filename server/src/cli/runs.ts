@@ -78,13 +78,10 @@ export async function decide(
   { runId, callId, approved }: { runId: string; callId: string; approved: boolean },
   options: ClientOptions & { reason?: string; stop?: boolean },
 ): Promise<void> {
-  await connect(options).agents.decidePermission({
-    runId,
-    callId,
-    approved,
-    reason: options.reason,
-    stop: options.stop,
-  });
-  if (options.json) print(json({ runId, callId, approved }));
-  else note(`${approved ? 'Approved' : 'Denied'}. Follow the run with: fenceline runs watch ${runId}`);
+  const { agents } = connect(options);
+  const { run } = await agents.getRun({ runId });
+  await agents.decidePermission({ runId, callId, approved, reason: options.reason, stop: options.stop });
+  if (options.json) return print(json({ runId, callId, approved }));
+  note(`${approved ? 'Approved' : 'Denied'}. Follow the run with: fenceline runs watch ${runId}`);
+  if (approved && !run?.agent) note('This is a client tool, so it runs only once a client that has it is attached.');
 }

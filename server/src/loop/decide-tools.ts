@@ -55,7 +55,7 @@ export const permissionRequestOf = ({ call, spec }: CallState): PermissionReques
     tool: call.tool,
     inputJson: call.inputJson,
     dangerous: spec?.dangerous,
-    risk: spec?.risk || Risk.LOW,
+    risk: spec?.risk || (spec?.dangerous ? Risk.HIGH : Risk.LOW),
   });
 
 /** The first open call, and its read-only neighbours if it is read-only. */

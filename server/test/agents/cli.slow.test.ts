@@ -4,7 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { tool } from '#client';
+import { Agent, tool } from '#client';
 import { freshDatabase, scratchFolder } from '../support/databases.js';
 import { startHost, type TestHost } from '../support/host.js';
 import { cli } from '../support/process.js';
@@ -98,10 +98,22 @@ describe('in a pipe', () => {
   test('an approval is left waiting, and answered by another command', async () => {
     expect(await sh('fenceline run --agent clerk Refund')).toMatchObject({ code: 4, stdout: '' });
     const [{ id, waiting }] = parseLines(await sh('fenceline approvals list --json'));
-    expect((await sh('fenceline approvals list')).stdout).toMatch(/clerk +refund +low +\{"order":17\}/);
+    expect((await sh('fenceline approvals list')).stdout).toMatch(/clerk +refund +high +\{"order":17\}/);
     expect((await sh(`fenceline approvals approve ${id} ${waiting.permissionRequest.id}`)).code).toBe(0);
     expect(await sh(`fenceline runs watch ${id}`)).toMatchObject({ code: 0, stdout: 'refunded 17\n' });
     expect((await sh('fenceline run --agent clerk --yes Refund')).stdout).toBe('refunded 17\n');
+  });
+
+  test("approving a client's tool says that the run needs its client", async () => {
+    const onPermission = () => ({ defer: true });
+    const stream = new Agent({ ...node.connection, ...agents.clerk, onPermission }).stream('Refund');
+    let callId = '';
+    for await (const event of stream) {
+      if (event.type !== 'permission_request') continue;
+      callId = event.id;
+      await stream.detach();
+    }
+    expect((await sh(`fenceline approvals approve ${await stream.runId} ${callId}`)).stderr).toContain('attached');
   });
 
   test('--json keeps text exact', async () => {

@@ -153,7 +153,7 @@ onBothPaths({}, ({ agent, options, server }) => {
       const requests = [
         { tool: 'read', input: {}, dangerous: false, risk: 'low' },
         { tool: 'write', input: {}, dangerous: false, risk: 'medium' },
-        { tool: 'wipe', input: {}, dangerous: true, risk: 'low' },
+        { tool: 'wipe', input: {}, dangerous: true, risk: 'high' },
         { tool: 'peek', input: {}, dangerous: false, risk: 'high' },
       ];
       expect((await collect(stream)).filter(({ type }) => type === 'permission_request')).toMatchObject(requests);

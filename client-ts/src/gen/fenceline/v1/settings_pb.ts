@@ -191,7 +191,7 @@ export type ToolSpec = Message<"fenceline.v1.ToolSpec"> & {
   dangerous: boolean;
 
   /**
-   * UNSPECIFIED counts as LOW.
+   * UNSPECIFIED counts as HIGH for a dangerous tool, and otherwise as LOW.
    *
    * @generated from field: fenceline.v1.Risk risk = 7;
    */
