@@ -7,6 +7,7 @@ import { checkpoints } from './node/snapshot/index.js';
 setPlatform({
   locate,
   transport: (baseUrl) => createConnectTransport({ baseUrl, httpVersion: '1.1', acceptCompression: [] }),
+  connectAdvice: 'Start one with `npx fenceline serve`, or set `url` or FENCELINE_URL.',
   exchange: exchangeLink,
   checkpoints,
 });

@@ -99,7 +99,7 @@ export class Connection {
     if (error.code !== 'unreachable') return error;
     const message = this.reached
       ? `Lost ${server} (${error.message}). Runs that it accepted go on, and can be attached to again.`
-      : `Cannot reach ${server} (${error.message}). Start one with \`npx fenceline serve\`, or set \`url\` or FENCELINE_URL.`;
+      : `Cannot reach ${server} (${error.message}). ${platform.connectAdvice}`;
     return new FencelineError('unreachable', message, {}, { cause: error.cause });
   }
 

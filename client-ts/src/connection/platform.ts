@@ -14,6 +14,8 @@ export interface Platform {
   /** Fills in the parts of the address that the caller left out. */
   locate(given: Partial<Address>): Partial<Address>;
   transport(url: string): Transport;
+  /** What to try when a first connection fails. */
+  readonly connectAdvice: string;
   /** The fast path, which hands to `plain` whatever it cannot carry. */
   exchange?(address: Address, plain: Link): Link;
   checkpoints?(checkpointDir: string): Checkpoints;

@@ -9,6 +9,7 @@ import { Agent } from '#client';
 import { writeConnectionFile } from '../../src/cli/connection-file.js';
 import { scratchFolder } from '../support/databases.js';
 import { startHost, type TestHost } from '../support/host.js';
+import { freePort } from '../support/postgres.js';
 import { add, call, outcomes, scripted } from './harness.js';
 import { startProxy } from './tcp-proxy.js';
 
@@ -89,6 +90,13 @@ test('the browser entry runs tools over fetch', async () => {
     const agent = new client.Agent({ ...${options}, tools: [{ name: 'ping', handler: () => 'pong' }] });
     console.log((await agent.run('go')).text, 'fileAttachment' in client);`;
   expect(await evaluate(program, '--conditions=browser')).toBe('pong false\n');
+});
+
+test('the browser entry names --cors-origin when it cannot reach the server', async () => {
+  const program = `
+    import { Agent } from 'fenceline';
+    await new Agent({ url: 'http://127.0.0.1:${await freePort()}' }).run('go').catch(({ message }) => console.log(message));`;
+  expect(await evaluate(program, '--conditions=browser')).toContain('--cors-origin');
 });
 
 test('behind a proxy that holds HTTP/2 streams back, runs go the plain way', async () => {
