@@ -1,6 +1,7 @@
 import { loadConfig } from '../config/config.js';
 import { configJsonSchema } from '../config/schema.js';
-import { line, print } from './terminal.js';
+import { line } from '../printable.js';
+import { print } from './terminal.js';
 
 export async function checkConfig(file: string): Promise<void> {
   await loadConfig({ config: file }, process.env);

@@ -1,9 +1,10 @@
 import { type Agent, type AgentEvent, FencelineError, type RunStream } from '#client';
+import { json } from '../printable.js';
 import { exitCodes } from './exit-codes.js';
 import { describeFailure } from './failure.js';
 import { askForDecision, showRequest } from './questions.js';
 import { jsonView, TextView } from './run-view.js';
-import { json, note, print } from './terminal.js';
+import { note, print } from './terminal.js';
 
 export interface FollowOptions {
   readonly json?: boolean;

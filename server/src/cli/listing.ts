@@ -1,6 +1,7 @@
 import { type DescMessage, type MessageShape, toJson } from '@bufbuild/protobuf';
 import { type Timestamp, timestampDate } from '@bufbuild/protobuf/wkt';
-import { json, note, print, printTable } from './terminal.js';
+import { json } from '../printable.js';
+import { note, print, printTable } from './terminal.js';
 
 export interface ClientOptions {
   readonly url?: string;

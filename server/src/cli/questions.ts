@@ -1,6 +1,7 @@
 import { createInterface } from 'node:readline';
 import type { Decision, PermissionRequest } from '#client';
-import { json, line, note } from './terminal.js';
+import { json, line } from '../printable.js';
+import { note } from './terminal.js';
 
 /** Asks on the terminal. Resolves to nothing after Ctrl-D, Ctrl-C or `signal`. */
 export function ask(prompt: string, signal?: AbortSignal, history: string[] = []): Promise<string | undefined> {

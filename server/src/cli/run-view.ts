@@ -1,5 +1,6 @@
 import type { AgentEvent } from '#client';
-import { json, line, note, print, prose, shorten, styled } from './terminal.js';
+import { json, line, prose } from '../printable.js';
+import { note, print, shorten, styled } from './terminal.js';
 
 export interface RunView {
   show(event: AgentEvent): void;

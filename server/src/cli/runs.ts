@@ -1,8 +1,9 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { connect } from '#client';
 import { type ListRunsRequestSchema, Risk, type Run, RunSchema, RunState, StopReason, WaitReason } from '#proto';
+import { json, line } from '../printable.js';
 import { type ClientOptions, type Columns, collect, printJson, printList, time, word } from './listing.js';
-import { json, line, note, print, shorten } from './terminal.js';
+import { note, print, shorten } from './terminal.js';
 
 function detailOf({ outcome, waiting }: Run): string {
   if (outcome.case === 'done') return word(StopReason, outcome.value.stopReason);

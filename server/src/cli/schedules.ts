@@ -1,7 +1,8 @@
 import { connect } from '#client';
 import { type Occurrence, OccurrenceOutcome, OccurrenceSchema, type Schedule, ScheduleSchema } from '#proto';
+import { json, prose } from '../printable.js';
 import { type ClientOptions, type Columns, collect, printJson, printList, time, word } from './listing.js';
-import { json, note, print, prose } from './terminal.js';
+import { note, print } from './terminal.js';
 
 const scheduleColumns: Columns<Schedule> = {
   SCHEDULE: (schedule) => schedule.name,

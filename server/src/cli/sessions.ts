@@ -1,8 +1,9 @@
 import { connect, deleteSession, exportSession, importSession, type Part, Session } from '#client';
 import { SessionSchema } from '#proto';
+import { json, line, prose } from '../printable.js';
 import { UsageError } from './exit-codes.js';
 import { type ClientOptions, collect, printList, time } from './listing.js';
-import { json, line, print, prose, styled } from './terminal.js';
+import { print, styled } from './terminal.js';
 
 export async function listSessions(options: ClientOptions & { label?: readonly string[] }): Promise<void> {
   const { sessions } = connect(options);

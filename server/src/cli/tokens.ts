@@ -3,8 +3,9 @@ import { timestampDate, timestampFromMs } from '@bufbuild/protobuf/wkt';
 import { connect } from '#client';
 import { CreateTokenResponseSchema, Scope, type Token, TokenSchema } from '#proto';
 import { quote } from '../errors.js';
+import { json } from '../printable.js';
 import { collect } from './listing.js';
-import { json, note, print, printTable } from './terminal.js';
+import { note, print, printTable } from './terminal.js';
 
 interface Options {
   readonly url?: string;

@@ -3,12 +3,10 @@ import { z } from 'zod';
 import { TENANT } from '../auth/tokens.js';
 import { defaultLimits } from '../limits.js';
 import { stepSchema } from '../models/scripted.js';
+import { NAME, NAME_RULE } from '../names.js';
 import { defaultTiming } from '../timing.js';
 
 const MAX_INT32 = 2 ** 31 - 1;
-
-export const NAME = /^[A-Za-z0-9_-]{1,64}$/;
-export const NAME_RULE = '1 to 64 letters, digits, _ or -';
 
 export const nameSchema = z.string().regex(NAME, `A name must be ${NAME_RULE}`);
 export const modelNameSchema = z.string().regex(/^[!-~]{1,200}$/, "A model's name must be ASCII, without spaces");

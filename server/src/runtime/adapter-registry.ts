@@ -2,11 +2,10 @@ import { ConfigError } from '#client';
 import { quote } from '../errors.js';
 import type { Model } from '../models/model.js';
 import type { RemoteOptions } from '../models/remote/index.js';
+import { NAME } from '../names.js';
 import { deleteAdapter, listAdapterNames, putAdapter, readAdapter } from '../store/adapters.js';
 import { type Database, untilAvailable } from '../store/database.js';
 import { Sealer } from './sealer.js';
-
-export const ADAPTER_NAME = /^[\w-]{1,64}$/;
 
 const connect = async (options: RemoteOptions): Promise<Model> =>
   (await import('../models/remote/index.js')).remote(options);
@@ -31,7 +30,7 @@ export class AdapterRegistry {
 
   async find(tenant: string, name: string): Promise<Model | undefined> {
     const { database } = this;
-    const row = ADAPTER_NAME.test(name) && (await untilAvailable(database, () => readAdapter(database, tenant, name)));
+    const row = NAME.test(name) && (await untilAvailable(database, () => readAdapter(database, tenant, name)));
     if (!row) return undefined;
     const token = this.sealer.open(row.sealedToken, [tenant, name, row.url]);
     if (token) return connect({ url: row.url, token });
@@ -44,6 +43,6 @@ export class AdapterRegistry {
   }
 
   async delete(tenant: string, name: string): Promise<void> {
-    if (ADAPTER_NAME.test(name)) await deleteAdapter(this.database, tenant, name);
+    if (NAME.test(name)) await deleteAdapter(this.database, tenant, name);
   }
 }

@@ -2,8 +2,9 @@ import { ConfigError } from '#client';
 import type { ModelInfo, Provider, RegisterAdapterRequest } from '#proto';
 import { quote, Refusal } from '../errors.js';
 import type { Model } from '../models/model.js';
+import { NAME } from '../names.js';
 import type { HostAgent } from '../tools/host-agent.js';
-import { ADAPTER_NAME, type AdapterRegistry } from './adapter-registry.js';
+import type { AdapterRegistry } from './adapter-registry.js';
 import { ModelCache } from './model-cache.js';
 import {
   buildProviderModel,
@@ -95,7 +96,7 @@ export class Catalog {
   }
 
   async register(tenant: string, { name, url, token }: RegisterAdapterRequest): Promise<ModelInfo> {
-    if (!ADAPTER_NAME.test(name)) {
+    if (!NAME.test(name)) {
       throw new Refusal('invalid_request', `name must be 1 to 64 of A-Z a-z 0-9 _ -, not ${quote(name)}`);
     }
     if (this.named.has(name) || this.split(name)) {

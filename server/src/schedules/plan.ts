@@ -1,6 +1,6 @@
-import { NAME, NAME_RULE } from '../config/schema.js';
 import { quote, Refusal } from '../errors.js';
 import { checkLimit, type Limits } from '../limits.js';
+import { NAME, NAME_RULE } from '../names.js';
 import type { PlannedSchedule, ScheduleDefinition } from '../store/schedules.js';
 import { Timetable } from './timetable.js';
 

@@ -12,8 +12,8 @@ import {
   ScheduleSchema,
   type TriggerScheduleRequest,
 } from '#proto';
-import { NAME } from '../config/schema.js';
 import { quote, Refusal } from '../errors.js';
+import { NAME } from '../names.js';
 import { checkIdLength } from '../runtime/check-fields.js';
 import type { Drivers } from '../runtime/drivers.js';
 import { nameAfter, pageSizeOf, positionAfter, tokenAfter, withinBytes } from '../runtime/paging.js';

@@ -1,7 +1,7 @@
 import { type Logger, pino } from 'pino';
 import { ConfigError } from '#client';
-import { line, prose } from '../cli/terminal.js';
 import { messageOf, quote } from '../errors.js';
+import { line, prose } from '../printable.js';
 
 const LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
 const SECRET_NAME = /KEY|TOKEN|SECRET|PASSWORD/i;

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { json, line, prose } from './terminal.js';
+import { json, line, prose } from './printable.js';
 
 const hostile = fc.constantFrom('\x1b', '\x9b', '\x07', '\r', '\n', '\x7f', '\u202e', '\u{e0041}', '[', '\\', '"');
 const text = fc.string({ unit: fc.oneof(hostile, fc.string({ unit: 'binary', maxLength: 1 })) });
