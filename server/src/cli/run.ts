@@ -2,6 +2,7 @@ import { fstatSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import { Agent, connect, FencelineError, fileAttachment } from '#client';
+import { WaitReason } from '#proto';
 import { exitCodes, UsageError } from './exit-codes.js';
 import { describeFailure } from './failure.js';
 import { type FollowOptions, followRun } from './follow-run.js';
@@ -56,6 +57,9 @@ export async function chat(options: RunOptions): Promise<void> {
 
 /** Starts nothing and decides nothing. */
 export async function watch(runId: string, options: RunOptions): Promise<void> {
+  const { run } = await connect(options).agents.getRun({ runId });
+  // No event says so, and the last one shown may be a request that has been approved.
+  if (run?.waiting?.reason === WaitReason.EXECUTOR) note('The run waits for a client that has its tools.', 'yellow');
   const agent = new Agent({ url: options.url });
   process.exitCode = await followRun(agent, agent.watch(runId), { ...options, watching: true });
 }

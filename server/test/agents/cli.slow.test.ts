@@ -104,7 +104,7 @@ describe('in a pipe', () => {
     expect((await sh('fenceline run --agent clerk --yes Refund')).stdout).toBe('refunded 17\n');
   });
 
-  test("approving a client's tool says that the run needs its client", async () => {
+  test("approving and watching a client's tool say that the run needs its client", async () => {
     const onPermission = () => ({ defer: true });
     const stream = new Agent({ ...node.connection, ...agents.clerk, onPermission }).stream('Refund');
     let callId = '';
@@ -113,7 +113,10 @@ describe('in a pipe', () => {
       callId = event.id;
       await stream.detach();
     }
-    expect((await sh(`fenceline approvals approve ${await stream.runId} ${callId}`)).stderr).toContain('attached');
+    const runId = await stream.runId;
+    expect((await sh(`fenceline approvals approve ${runId} ${callId}`)).stderr).toContain('attached');
+    await expect.poll(async () => (await sh(`fenceline runs show ${runId}`)).stdout, WAIT).toContain('executor');
+    await launch(`fenceline runs watch ${runId} 2>&1`).after(/waits for a client/, '');
   });
 
   test('--json keeps text exact', async () => {
