@@ -4,10 +4,11 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { AgentService, ModelContextService, ModelService, PermissionMode, RunState, Scope } from '#proto';
 import { authorize } from '../../src/auth/access.js';
 import { Credential, rootGrant } from '../../src/auth/credential.js';
+import { collect } from '../support/async.js';
 import { startHost } from '../support/host.js';
 import * as support from './support.js';
 
-const { callMethod, codeOf, collect, methods, mint, openUntil, refusalOf, scripted, transports } = support;
+const { callMethod, codeOf, methods, mint, openUntil, refusalOf, scripted, transports } = support;
 
 const host = await startHost({ agents: { help: support.hostAgent } });
 afterAll(host.close);
