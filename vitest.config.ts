@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 import { NoSkips } from './server/test/support/no-skips.js';
@@ -18,6 +19,8 @@ export default defineConfig({
     },
   },
   test: {
+    // Tests mostly wait for sockets and processes, so no core need be left free.
+    maxWorkers: Math.min(availableParallelism(), 8),
     testTimeout: 60_000,
     reporters: ['default', new NoSkips()],
     globalSetup: 'server/test/support/global-setup.ts',
