@@ -7,7 +7,7 @@ import { statuses } from '../src/server/error-codes.js';
 
 const protocol = readFileSync(new URL('../../docs/protocol.md', import.meta.url), 'utf8');
 const rules = [...protocol.matchAll(/^### (.+)$/gm)].map(([, anchor]) => anchor);
-const rows = [...protocol.matchAll(/^\| `([a-z_]+)` \| `([A-Z_]+)` \|/gm)].map(([, code, status]) => [code, status]);
+const rows = [...protocol.matchAll(/^\| `([a-z_]+)` +\| `([A-Z_]+)` +\|/gm)].map(([, code, status]) => [code, status]);
 const cases = [...serverCases, ...adapterCases];
 
 test('every cited rule exists, once, and every rule is cited', () => {

@@ -18,6 +18,7 @@ const agents = {
   rude: {
     params: { script: [{ text: ESCAPES, toolCalls: [{ tool: ESCAPES, input: { ESCAPES } }] }, { text: ESCAPES }] },
   },
+  support: {},
   flaky: { params: { script: [{ text: 'The answer', fail: { code: 'cut', times: 1 } }] } },
 };
 
@@ -56,6 +57,12 @@ const latestRun = async () => (await node.clients.agents.listRuns({ pageSize: 1 
 test('the function tool in the docs runs, and its process ends by itself', async () => {
   const args = ['--input-type=module', '--eval', codeBlocks('tools', 'js')[0]];
   expect((await promisify(execFile)(process.execPath, args, { env: await freshDatabase() })).stdout).toBe('5\n');
+});
+
+test.for(codeBlocks('cli', 'sh')[0].trim().split('\n'))('the documented %s succeeds', async (line) => {
+  const folder = scratchFolder();
+  writeFileSync(join(folder, 'receipt.png'), 'pixels');
+  expect(await sh(`cd ${folder} && git init -q && { ${line}; } < /dev/null`)).toMatchObject({ code: 0 });
 });
 
 describe('in a pipe', () => {

@@ -28,10 +28,13 @@ test('the reference has every key, and every variable that the server reads', ()
   expect(undocumented([...new Set(source.match(/\b(FENCELINE|OTEL)_[A-Z_]+/g))])).toEqual([]);
 });
 
-test.for(['configuration', 'tools', 'schedules'])('the configs in docs/%s.md load', async (page) => {
-  const env = { ANTHROPIC_API_KEY: 'key', ANTHROPIC_BASE_URL: 'http://127.0.0.1:1', TEAM_KEY: 'key' };
-  const blocks = codeBlocks(page, 'yaml');
-  expect(blocks).not.toEqual([]);
-  for (const block of blocks)
-    await loadConfig({ config: configFile(block) }, { ...env, INHOUSE_TOKEN: 't', CRM_TOKEN: 't' });
-});
+test.for(['configuration', 'tools', 'schedules', 'writing-an-adapter'])(
+  'the configs in docs/%s.md load',
+  async (page) => {
+    const env = { ANTHROPIC_API_KEY: 'key', ANTHROPIC_BASE_URL: 'http://127.0.0.1:1', TEAM_KEY: 'key' };
+    const blocks = codeBlocks(page, 'yaml');
+    expect(blocks).not.toEqual([]);
+    for (const block of blocks)
+      await loadConfig({ config: configFile(block) }, { ...env, INHOUSE_TOKEN: 't', CRM_TOKEN: 't' });
+  },
+);

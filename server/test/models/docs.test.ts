@@ -31,7 +31,7 @@ it.each([
   ['Chat Completions', builtIn[2]],
   ['AI SDK', bridged[0]],
 ])('lists the params that a run may set for %s', (api, [, build]) => {
-  const listed = new RegExp(`^\\| ${api} \\| (.*?) \\|`, 'm').exec(page)?.[1].match(/\w+/g);
+  const listed = new RegExp(`^\\| ${api} +\\| (.*?) \\|`, 'm').exec(page)?.[1].match(/\w+/g);
   const taken = build(target).paramsProblem?.('{"other":1}')?.split('takes ')[1].split(', ');
   expect(listed?.sort()).toEqual(taken?.sort());
   expect(taken).not.toHaveLength(0);

@@ -1,8 +1,8 @@
-import { readFile } from 'node:fs/promises';
 import { timestampFromMs, timestampMs } from '@bufbuild/protobuf/wkt';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Agent, connect, Session } from '#client';
 import { Scope } from '#proto';
+import { codeBlocks } from '../agents/support.js';
 import { collect } from '../support/async.js';
 import { hasPostgres } from '../support/databases.js';
 import { startHost } from '../support/host.js';
@@ -98,14 +98,10 @@ test('a first token that was saved with its line break works', async () => {
   expect(await codeOf(saved.clients.host.listTokens({}))).toBe('ok');
 });
 
-test('the block in docs/security.md makes one for a browser', async () => {
-  const [, block] = /```ts\n(.*?)```/s.exec(
-    await readFile(new URL('../../../docs/security.md', import.meta.url), 'utf8'),
-  );
-  const program = new Function('connect', 'Scope', `return (async () => { ${block}; return [session.id, secret]; })()`);
-  const [id, token] = await program(() => admin, Scope);
-  const chat = await Session.resume(id, { url: host.url, token });
-  expect((await chat.send('Hello')).text).toBe('Hello');
+test('the blocks in docs/security.md make one for a browser, and chat with it', async () => {
+  const source = `return (async () => { ${codeBlocks('security', 'ts').join('')}; return text; })()`;
+  const program = new Function('connect', 'Scope', 'Session', 'url', source);
+  expect(await program(() => admin, Scope, Session, host.url)).toBe('Hello');
 });
 
 test("a host's function tool is told the caller's tenant", async () => {
