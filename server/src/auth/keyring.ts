@@ -1,5 +1,5 @@
 import { Refusal } from '../errors.js';
-import type { Chore } from '../runtime/repeat.js';
+import type { Chore } from '../runtime/background/repeat.js';
 import { Batcher } from '../store/batcher.js';
 import type { Database } from '../store/database.js';
 import { deleteExpiredTokens, findRevoked, findTokens, type TokenRow } from '../store/tokens.js';

@@ -5,7 +5,7 @@ import { encodeSettings } from '#client-internal';
 import { type AgentSettings, PermissionMode, ToolSetSchema } from '#proto';
 import { Refusal } from '../errors.js';
 import type { Limits } from '../limits.js';
-import { checkSettings } from '../runtime/check-settings.js';
+import { checkSettings } from '../runtime/requests/check-settings.js';
 import { runFunctionTool } from '../tools/function-tool.js';
 import type { HostAgent } from '../tools/host-agent.js';
 import type { McpServer } from '../tools/mcp/server.js';

@@ -2,7 +2,7 @@ import { dirname } from 'node:path';
 import type { Logger } from 'pino';
 import { quote } from '../errors.js';
 import { defaultLimits, type Limits } from '../limits.js';
-import type { ModelSource } from '../runtime/catalog.js';
+import type { ModelSource } from '../runtime/catalog/catalog.js';
 import type { PlannedSchedule } from '../store/schedules.js';
 import { defaultTiming, type Timing } from '../timing.js';
 import type { HostAgent } from '../tools/host-agent.js';

@@ -1,6 +1,6 @@
 import { quote } from '../errors.js';
-import type { ModelSource } from '../runtime/catalog.js';
-import { isEnabled, providers, splitModelName } from '../runtime/providers.js';
+import type { ModelSource } from '../runtime/catalog/catalog.js';
+import { isEnabled, providers, splitModelName } from '../runtime/catalog/providers.js';
 import { blaming, type KeyPath, Mistake } from './mistake.js';
 import type { ModelConfig } from './schema.js';
 import { checkHeaderValue, readHeaders, readVariable } from './secrets.js';

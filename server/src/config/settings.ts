@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Schema, Tool } from '#client';
 import type { Limits } from '../limits.js';
-import type { ModelSource } from '../runtime/catalog.js';
+import type { ModelSource } from '../runtime/catalog/catalog.js';
 import type { Timing } from '../timing.js';
 import type { AgentConfig } from './agents.js';
 import { checkShape, Mistake } from './mistake.js';

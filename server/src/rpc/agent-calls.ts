@@ -9,11 +9,11 @@ import {
 } from '#proto';
 import { authorize } from '../auth/access.js';
 import type { Credential } from '../auth/credential.js';
-import { abortRun, decidePermission, releaseRun, submitToolResult } from '../runtime/answer-run.js';
-import type { RunStream } from '../runtime/run-stream.js';
+import { abortRun, decidePermission, releaseRun, submitToolResult } from '../runtime/runs/answer-run.js';
+import { startRun } from '../runtime/runs/start-run.js';
+import { watchRun } from '../runtime/runs/watch-run.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { startRun } from '../runtime/start-run.js';
-import { watchRun } from '../runtime/watch-run.js';
+import type { RunStream } from '../runtime/streams/run-stream.js';
 
 /** A call that can arrive as its own RPC or inside an Exchange. */
 export type AgentCall =

@@ -1,9 +1,9 @@
 import { ConnectError, type HandlerContext, type ServiceImpl } from '@connectrpc/connect';
 import type { AgentService, RunFrame } from '#proto';
 import { present } from '../loop/state.js';
-import { frameOf } from '../runtime/event-framer.js';
-import { getRun, listRuns } from '../runtime/read-runs.js';
+import { getRun, listRuns } from '../runtime/runs/read-runs.js';
 import type { Runtime } from '../runtime/runtime.js';
+import { frameOf } from '../runtime/streams/event-framer.js';
 import { type AgentCall, performCall } from './agent-calls.js';
 import { callerOf } from './auth.js';
 import { Exchange } from './exchange.js';

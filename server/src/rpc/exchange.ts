@@ -12,8 +12,8 @@ import {
 import type { Credential } from '../auth/credential.js';
 import { Refusal } from '../errors.js';
 import { stopping } from '../runtime/node.js';
-import type { RunStream } from '../runtime/run-stream.js';
 import type { Runtime } from '../runtime/runtime.js';
+import type { RunStream } from '../runtime/streams/run-stream.js';
 import { databaseUnavailable } from '../store/database.js';
 import { performCall } from './agent-calls.js';
 import { refusalOf } from './errors.js';

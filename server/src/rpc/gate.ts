@@ -13,7 +13,7 @@ import { accessOf, authorize } from '../auth/access.js';
 import type { Credential } from '../auth/credential.js';
 import type { Keyring } from '../auth/keyring.js';
 import { bearerOf } from '../auth/secrets.js';
-import { checkGrant } from '../runtime/remote-context.js';
+import { checkGrant } from '../runtime/effects/remote-context.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { callerKey } from './auth.js';
 import { refusalOf, refuse } from './errors.js';

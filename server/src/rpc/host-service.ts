@@ -1,7 +1,7 @@
 import type { ServiceImpl } from '@connectrpc/connect';
 import type { HostService } from '#proto';
-import { listAgents } from '../runtime/list-agents.js';
-import { listModels } from '../runtime/list-models.js';
+import { listAgents } from '../runtime/catalog/list-agents.js';
+import { listModels } from '../runtime/catalog/list-models.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { callerOf } from './auth.js';
 

@@ -1,12 +1,12 @@
 import type { ServiceImpl } from '@connectrpc/connect';
 import type { SessionService } from '#proto';
-import { deleteSession } from '../runtime/delete-session.js';
-import { exportSession } from '../runtime/export-session.js';
-import { forkSession } from '../runtime/fork-session.js';
-import { importSession } from '../runtime/import-session.js';
-import { listMessages } from '../runtime/list-messages.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { createSession, getSession, listSessions } from '../runtime/sessions.js';
+import { deleteSession } from '../runtime/sessions/delete-session.js';
+import { exportSession } from '../runtime/sessions/export-session.js';
+import { forkSession } from '../runtime/sessions/fork-session.js';
+import { importSession } from '../runtime/sessions/import-session.js';
+import { listMessages } from '../runtime/sessions/list-messages.js';
+import { createSession, getSession, listSessions } from '../runtime/sessions/sessions.js';
 import { callerOf } from './auth.js';
 
 export const sessionService = ({ drivers, node }: Runtime): ServiceImpl<typeof SessionService> => ({

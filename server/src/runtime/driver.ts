@@ -7,12 +7,12 @@ import { hasOwnerWork, type SessionState } from '../loop/state.js';
 import type { Surroundings } from '../loop/surroundings.js';
 import type { Append, RequestIdentity } from '../store/append.js';
 import { MAX_TIMER_MS } from '../timing.js';
-import { Audience } from './audience.js';
 import { type Custody, custodyAfterDriving, custodyAfterInputs, mayDrive } from './custody.js';
-import { Effects } from './effects.js';
+import { Effects } from './effects/effects.js';
 import { anotherNodeHasAgent, lacksAgent } from './missing-agent.js';
 import type { Node } from './node.js';
 import { SessionLog } from './session-log.js';
+import { Audience } from './streams/audience.js';
 import { surroundingsOf } from './surroundings.js';
 
 /** Gives the records to append, or throws to refuse. It is asked again if another node wrote first. */

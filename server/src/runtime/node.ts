@@ -5,9 +5,9 @@ import type { Appender } from '../store/append.js';
 import type { Database } from '../store/database.js';
 import type { Observer } from '../telemetry/observer.js';
 import type { Timing } from '../timing.js';
-import type { Catalog } from './catalog.js';
+import type { Peers } from './background/peers.js';
+import type { Catalog } from './catalog/catalog.js';
 import type { Load } from './load.js';
-import type { Peers } from './peers.js';
 
 /** What all the sessions on one server process share. */
 export interface Node {

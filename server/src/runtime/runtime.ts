@@ -6,14 +6,14 @@ import { Batcher } from '../store/batcher.js';
 import { type Database, databaseUnavailable, untilAvailable } from '../store/database.js';
 import { readHeads } from '../store/entries.js';
 import { endAllLeases, endLease } from '../store/nodes.js';
-import { adoptOwnedSessions, claimDueSessions, pollHeads, releaseStreams, renewRelays } from './chores.js';
+import { adoptOwnedSessions, claimDueSessions, pollHeads, releaseStreams, renewRelays } from './background/chores.js';
+import { Lease } from './background/lease.js';
+import { Peers } from './background/peers.js';
+import { type Chore, repeat } from './background/repeat.js';
+import { enforceRetention, sweepArtifacts } from './background/sweeps.js';
 import { Drivers } from './drivers.js';
-import { Lease } from './lease.js';
 import { Load } from './load.js';
 import { type Node, stopping } from './node.js';
-import { Peers } from './peers.js';
-import { type Chore, repeat } from './repeat.js';
-import { enforceRetention, sweepArtifacts } from './sweeps.js';
 
 export type RuntimeOptions = Pick<
   Node,

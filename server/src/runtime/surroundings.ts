@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Surroundings } from '../loop/surroundings.js';
 import { validate } from '../tools/schema.js';
 import type { Driver } from './driver.js';
-import { grantHash, grantToken } from './grant.js';
+import { grantHash, grantToken } from './effects/grant.js';
 
 export const surroundingsOf = (driver: Driver, nowMs: number, faulted: boolean): Surroundings => ({
   nowMs,

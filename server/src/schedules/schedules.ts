@@ -14,10 +14,10 @@ import {
 } from '#proto';
 import { quote, Refusal } from '../errors.js';
 import { NAME } from '../names.js';
-import { checkIdLength } from '../runtime/check-fields.js';
 import type { Drivers } from '../runtime/drivers.js';
-import { nameAfter, pageSizeOf, positionAfter, tokenAfter, withinBytes } from '../runtime/paging.js';
-import { shortHash } from '../runtime/session-ids.js';
+import { checkIdLength } from '../runtime/requests/check-fields.js';
+import { nameAfter, pageSizeOf, positionAfter, tokenAfter, withinBytes } from '../runtime/requests/paging.js';
+import { shortHash } from '../runtime/sessions/session-ids.js';
 import type { Database } from '../store/database.js';
 import { findTriggered, listOccurrences, type OccurrenceRow } from '../store/occurrences.js';
 import * as store from '../store/schedules.js';

@@ -2,7 +2,7 @@ import { create } from '@bufbuild/protobuf';
 import { OccurrenceOutcome, RunAgentRequestSchema } from '#proto';
 import { runIdOf } from '../loop/ids.js';
 import type { Drivers } from '../runtime/drivers.js';
-import { startRun } from '../runtime/start-run.js';
+import { startRun } from '../runtime/runs/start-run.js';
 import { type Append, appendWithin } from '../store/append.js';
 import { isNewTrigger, type OccurrenceRow, type Recording, recordOccurrences } from '../store/occurrences.js';
 import type { ScheduleRow } from '../store/schedules.js';

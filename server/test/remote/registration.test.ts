@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { Agent } from '#client';
 import { ErrorDetailSchema } from '#proto';
 import { serveModel } from '../../src/models/remote/serve-model.js';
-import { AdapterRegistry } from '../../src/runtime/adapter-registry.js';
+import { AdapterRegistry } from '../../src/runtime/catalog/adapter-registry.js';
 import { openPostgres } from '../../src/store/postgres.js';
 import { eventually } from '../support/async.js';
 import { hasPostgres } from '../support/databases.js';
