@@ -7,6 +7,8 @@ const AS_BRACE = 0x20;
 
 /** The deepest nesting in JSON text, found without building or recursing into it. */
 export function jsonDepth(json: string): number {
+  // Most tool output is one string.
+  if (json.charCodeAt(0) === QUOTE) return 0;
   let depth = 0;
   let deepest = 0;
   let inString = false;

@@ -4,7 +4,6 @@ import {
   type ArtifactRef,
   type Attachment,
   type Message,
-  MessageSchema,
   type Part,
   Role,
   type StopReason,
@@ -24,7 +23,14 @@ export const record = (turn: number, kind: Kind, message?: Message): LogRecord =
 export const partOf = (kind: Part['kind']): Part => ({ $typeName: 'fenceline.v1.Part', kind });
 
 /** Its index and turn are set when its record joins a draft. */
-export const newMessage = (role: Role, parts: Part[]): Message => create(MessageSchema, { role, parts });
+export const newMessage = (role: Role, parts: Part[]): Message => ({
+  $typeName: 'fenceline.v1.Message',
+  role,
+  parts,
+  index: 0,
+  turn: 0,
+  withholdsAttachments: false,
+});
 
 export const note = (text: string): Message => newMessage(Role.NOTE, [partOf({ case: 'text', value: text })]);
 

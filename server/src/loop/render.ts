@@ -48,6 +48,8 @@ export class Renderer {
   }
 }
 
+const noPrompt = create(PromptSchema);
+
 class Prefix {
   history?: History;
   readonly providerIds = new Set<string>();
@@ -77,7 +79,7 @@ class Prefix {
       for (const { kind } of message.parts)
         if (kind.case === 'toolCall') this.providerIds.add(kind.value.providerId || kind.value.id);
     }
-    this.encode(create(PromptSchema, { messages }));
+    this.encode({ ...noPrompt, messages });
     this.history = history;
   }
 

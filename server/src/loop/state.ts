@@ -119,6 +119,11 @@ export const emptySession: SessionState = {
   head: 0,
   epoch: 0,
   base: 1,
+  // Spelt out, since copying is fastest when every state has the same keys.
+  pin: undefined,
+  history: undefined,
+  run: undefined,
+  measured: undefined,
   messages: 0,
   turns: 0,
   queue: [],

@@ -1,5 +1,3 @@
-import { create } from '@bufbuild/protobuf';
-import { EntrySchema } from '#log';
 import { Draft } from '../loop/draft.js';
 import { artifactsOf, type LogRecord, record } from '../loop/records.js';
 import { Renderer } from '../loop/render.js';
@@ -206,7 +204,7 @@ export class Driver {
       id,
       head: before.head,
       epoch: before.epoch,
-      entry: create(EntrySchema, { writeId: Math.random(), atMs, epoch, base: state.base, records }),
+      entry: { $typeName: 'fenceline.log.v1.Entry', writeId: Math.random(), atMs, epoch, base: state.base, records },
       owner,
       wakeAtMs,
       agent: state.pin?.agent ?? '',

@@ -39,8 +39,8 @@ export function reader(reply: Reply): EventReader {
   let stopReason: StopReason | null = null;
 
   return (data) => {
-    const [, index, text] = PLAIN_DELTA.exec(data) ?? [];
-    if (text) return extend(reply, opened(open, Number(index)), { type: 'text_delta', text });
+    const plain = PLAIN_DELTA.exec(data);
+    if (plain?.[2]) return extend(reply, opened(open, Number(plain[1])), { type: 'text_delta', text: plain[2] });
     const event: RawMessageStreamEvent | { type: 'error' | 'ping' } = JSON.parse(data);
     switch (event.type) {
       case 'content_block_delta':

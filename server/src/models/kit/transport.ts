@@ -1,5 +1,6 @@
 import { StringDecoder } from 'node:string_decoder';
 import { createParser } from 'eventsource-parser';
+import { LRUCache } from 'lru-cache';
 import type { Dispatcher } from 'undici';
 import { RejectionReason } from '#proto';
 import type { ModelContext } from '../model.js';
@@ -11,6 +12,8 @@ export type Fetch = (input: string | URL | Request, init?: RequestInit) => Promi
 
 /** Takes the `data` of each server-sent event. */
 export type EventReader = (data: string) => void;
+
+const parsedUrls = new LRUCache<string, URL>({ max: 64, memoMethod: (url) => new URL(url) });
 
 /** What an SDK gets for a stream that was read without it. With no body, it can be shared. */
 const CONSUMED = new Response(null);
@@ -117,7 +120,7 @@ export class Transport {
       const message = 'The fenced fetch takes a URL and a POST whose body is a string or bytes';
       throw new Rejected(RejectionReason.TRANSPORT_FENCE_UNSUPPORTED, message);
     }
-    const url = new URL(input);
+    const url = parsedUrls.memo(String(input));
     const headers: string[] = [];
     for (const [name, value] of init.headers instanceof Headers ? init.headers : new Headers(init.headers)) {
       if (name === 'authorization' || name.endsWith('key')) this.#secrets.push(value.replace(/^Bearer /, ''));
