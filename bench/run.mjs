@@ -14,8 +14,8 @@ const { values: flags, positionals } = parseArgs({
   options: {
     workloads: { type: 'string', default: 'idle,throughput,paced,latency,long' },
     rounds: { type: 'string', default: '3' },
-    seconds: { type: 'string', default: '6' },
-    warmup: { type: 'string', default: '4' },
+    seconds: { type: 'string', default: '4' },
+    warmup: { type: 'string', default: '10' },
     json: { type: 'string' },
   },
 });

@@ -118,7 +118,9 @@ export class Workloads {
       while (!measured) await this.#run(10, gapMs);
     };
     const measure = async () => {
-      await sleep(warmup * 1000);
+      // The compiler needs the long warm-up only once.
+      await sleep(this.warm ? 1000 : warmup * 1000);
+      this.warm = true;
       const from = await this.#meter();
       await sleep(seconds * 1000);
       measured = { from, to: await this.#meter() };
