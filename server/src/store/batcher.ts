@@ -34,7 +34,8 @@ export class Batcher<In, Out> {
   }
 
   private schedule(): void {
-    if (this.scheduled || this.patience || this.waiting.length === 0 || this.inFlight >= this.options.maxInFlight) return;
+    if (this.scheduled || this.waiting.length === 0) return;
+    if (this.patience || this.inFlight >= this.options.maxInFlight) return;
     this.scheduled = true;
     // After this turn's I/O, so that everything it woke joins in.
     setImmediate(() => void this.flush());
