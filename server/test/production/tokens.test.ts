@@ -68,15 +68,17 @@ test('an expired token is refused, and its stream ends', async () => {
 });
 
 test.skipIf(!hasPostgres)('revoking ends calls, streams and an Exchange on another node', async () => {
-  const second = await startHost({ storage: host.storage });
+  const first = await startHost({ database: 'postgres', timing: { drainMs: 0 } });
+  onTestFinished(first.close);
+  const second = await startHost({ storage: first.storage, timing: { drainMs: 0 } });
   onTestFinished(second.close);
-  const { id, token } = await mint(host);
+  const { id, token } = await mint(first);
   const there = { url: second.url, token };
-  const { runId, rest } = await openSilentRun(connect(there));
+  const { runId, rest } = await openUntil(connect(there).agents.runAgent(silent));
   const exchanged = new Agent({ ...there, model: 'scripted', exchange: true }).attach(runId);
   await exchanged[Symbol.asyncIterator]().next();
   const ended = Promise.all([codeOf(collect(rest)), exchanged.result().catch(({ code }) => code)]);
-  await admin.host.revokeToken({ id });
+  await first.clients.host.revokeToken({ id });
   expect(await ended).toEqual(['unauthenticated', 'unauthenticated']);
   expect(await codeOf(connect(there).host.listModels({}))).toBe('unauthenticated');
 });

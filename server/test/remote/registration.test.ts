@@ -70,7 +70,12 @@ test('models are listed by name, in pages', async () => {
   expect(await codeOf(host.listModels({ pageToken: 'nonsense' }))).toBe('invalid_page_token');
 });
 
-describe.skipIf(!hasPostgres || process.env.FENCELINE_TEST_DATABASE === 'embedded')('in a shared database', () => {
+describe.skipIf(!hasPostgres)('in a shared database', () => {
+  beforeAll(async () => {
+    await node.close();
+    node = await startHost({ env, database: 'postgres' });
+  });
+
   async function neighbour(options) {
     const other = await startHost({ storage: node.storage, token: 'another-admin-token-0123', ...options });
     onTestFinished(other.close);

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { listSessions, Session, tool } from '#client';
 import { addPiece, ListMessagesResponseSchema, MessageSchema, Role } from '#proto';
-import { defaultDatabase } from '../support/databases.js';
+import { hasPostgres } from '../support/databases.js';
 import { startHost } from '../support/host.js';
 import { conversation, copyOf, exported, hasArtifact, image, prompts, refusal, sharedHost, texts } from './support.js';
 
@@ -170,10 +170,12 @@ describe('forks and deletion', () => {
     expect(await refusal(chat.send('again'))).toMatchObject({ code: 'session_not_found' });
   });
 
-  test.skipIf(defaultDatabase !== 'postgres')('a run on another node stops too', async () => {
-    const other = await startHost({ storage: host.storage });
+  test.skipIf(!hasPostgres)('a run on another node stops too', async () => {
+    const first = await startHost({ database: 'postgres' });
+    onTestFinished(first.close);
+    const other = await startHost({ storage: first.storage });
     onTestFinished(other.close);
-    const chat = await chatOf('a');
+    const chat = await conversation(first.connection, 'a');
     const { stream } = await stalled(chat.id, other.connection);
     await chat.delete();
     expect(await refusal(stream)).toMatchObject({ code: 'run_not_found' });
