@@ -1,6 +1,4 @@
 // A model adapter for a made-up gateway, which speaks the probe contract of docs/conformance.md.
-import { createInterface } from 'node:readline';
-import { Readable } from 'node:stream';
 import { parseArgs } from 'node:util';
 import { create } from '@bufbuild/protobuf';
 import {
@@ -52,13 +50,23 @@ async function render({ systemPrompt, tools, messages }, context) {
   };
 }
 
+// Not node:readline, which in newer Node also splits at U+2028, even inside a JSON string.
+async function* linesOf({ body }) {
+  let unfinished = '';
+  for await (const text of body.pipeThrough(new TextDecoderStream())) {
+    const lines = (unfinished + text).split('\n');
+    unfinished = lines.pop();
+    yield* lines;
+  }
+}
+
 async function read(response, reply) {
   let text = '';
   const endText = () => {
     if (text) reply.part(parts.text(text));
     text = '';
   };
-  for await (const line of createInterface({ input: Readable.fromWeb(response.body) })) {
+  for await (const line of linesOf(response)) {
     const event = JSON.parse(line);
     if ('text' in event) {
       text += event.text;

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
-import { createInterface } from 'node:readline';
-import { Readable } from 'node:stream';
+import { pipeline, Readable } from 'node:stream';
 import { fromBinary } from '@bufbuild/protobuf';
 import { Code, ConnectError, createClient } from '@connectrpc/connect';
 import { connectNodeAdapter, createConnectTransport } from '@connectrpc/connect-node';
+import split from 'split2';
 import { FinishReason, LookupStatus, ModelContextService, ModelService, PromptSchema, RejectionReason } from '#proto';
 import { collect } from '../../src/wire/inbox.js';
 import { listen } from '../../src/wire/listen.js';
@@ -112,7 +112,7 @@ export async function startProbeAdapter(upstreamUrl: string, fault?: string) {
 
     const parts = [];
     let text = '';
-    for await (const line of createInterface(Readable.fromWeb(response.body))) {
+    for await (const line of pipeline(Readable.fromWeb(response.body), split(), () => {})) {
       const item = JSON.parse(line);
       if (item.error) return emit(refusal(item));
       if (item.reasoning) parts.push({ ...chunk('reasoning', item.reasoning), signature: item.signature });
