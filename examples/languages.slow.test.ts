@@ -8,7 +8,7 @@ import { connect } from '#client';
 import { runCli } from '../conformance/test/support/run.js';
 import { ADAPTER_TOKEN, startAdapter } from '../server/test/support/adapter-process.js';
 import { freshDatabase, scratchFolder } from '../server/test/support/databases.js';
-import { freePort } from '../server/test/support/postgres.js';
+import { reservePort } from '../server/test/support/ports.js';
 import { cli, startServer, type TestServer } from '../server/test/support/process.js';
 import { API_KEY, startProvider } from '../server/test/support/provider.js';
 
@@ -89,7 +89,7 @@ describe('the adapter', () => {
     { name: 'for Chat Completions', skips: 4, command: builtIn('openai', '--model', 'any', '--api', 'chat') },
     { name: 'of writing-an-adapter.md', skips: 0, command: [process.execPath, 'examples/adapter/gateway.js'] },
   ])('$name conforms', async ({ command, skips }) => {
-    const port = await freePort();
+    const port = await reservePort();
     const runner = `http://127.0.0.1:${port}`;
     const url = await startAdapter(command, {
       ...{ ANTHROPIC_BASE_URL: runner, OPENAI_BASE_URL: `${runner}/v1`, GATEWAY_URL: `${runner}/probe` },

@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { freePort } from '../../server/test/support/postgres.js';
+import { reservePort } from '../../server/test/support/ports.js';
 import { openAdapterSuite } from '../src/adapter/suite.js';
 import { ADAPTER_TOKEN, startProbeAdapter } from './support/probe-adapter.js';
 import { problems, runSuite } from './support/run.js';
 
 async function check(fault, globs, options) {
-  const port = await freePort();
+  const port = await reservePort();
   const adapter = await startProbeAdapter(`http://127.0.0.1:${port}`, fault);
   try {
     const suite = await openAdapterSuite({ url: new URL(adapter.url), token: ADAPTER_TOKEN, host: '127.0.0.1', port });

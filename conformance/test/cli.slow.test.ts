@@ -5,7 +5,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, test } from 'vitest';
-import { freePort } from '../../server/test/support/postgres.js';
+import { reservePort } from '../../server/test/support/ports.js';
 import { ADAPTER_TOKEN, PROVIDER_KEY, startProbeAdapter } from './support/probe-adapter.js';
 import { runCli } from './support/run.js';
 
@@ -19,7 +19,7 @@ async function serving(server, onTestFinished) {
 
 /** Starts an adapter, and gives the arguments that check it. */
 async function adapterArgs(fault, onTestFinished) {
-  const port = await freePort();
+  const port = await reservePort();
   const adapter = await startProbeAdapter(`http://127.0.0.1:${port}`, fault);
   onTestFinished(adapter.close);
   return ['adapter', adapter.url, '--port', String(port)];
@@ -46,7 +46,7 @@ describe.concurrent.for(['server', 'adapter'])('a bad target for %s gives one cl
   });
 
   test('nothing listens', async ({ expect }) => {
-    expect(await check(`http://127.0.0.1:${await freePort()}`)).toSatisfy(oneLine('Cannot reach .*ECONNREFUSED'));
+    expect(await check(`http://127.0.0.1:${await reservePort()}`)).toSatisfy(oneLine('Cannot reach .*ECONNREFUSED'));
   });
 
   test('it is a web site', async ({ expect, onTestFinished }) => {

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { SessionService } from '#proto';
 import { databases } from '../../server/test/support/databases.js';
-import { freePort } from '../../server/test/support/postgres.js';
+import { reservePort } from '../../server/test/support/ports.js';
 import { cli } from '../../server/test/support/process.js';
 import { AGENT, deploy, everything } from './support/deployment.js';
 import { built, passes } from './support/run.js';
@@ -38,7 +38,7 @@ test.for([
   ['openai', 'gpt-6-sol', ['The openai-responses dialect never pauses.']],
   ['openai', 'llama', ['The openai-chat dialect never pauses.', 'The openai-chat dialect has no opaque blocks.']],
 ])('fenceline adapter %s --model %s passes', async ([provider, model, skips]) => {
-  const [port, runnerPort] = [await freePort(), await freePort()];
+  const [port, runnerPort] = [await reservePort(), await reservePort()];
   const env = {
     FENCELINE_ADAPTER_TOKEN: 'test-adapter-token-0123456789',
     ANTHROPIC_BASE_URL: `http://127.0.0.1:${runnerPort}`,

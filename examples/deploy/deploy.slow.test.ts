@@ -13,7 +13,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Agent } from '#client';
 import { freshDatabase, scratchFolder } from '../../server/test/support/databases.js';
 import { startHost } from '../../server/test/support/host.js';
-import { freePort } from '../../server/test/support/postgres.js';
+import { reservePort } from '../../server/test/support/ports.js';
 import { startServer } from '../../server/test/support/process.js';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -104,7 +104,7 @@ test('the client packs alone, and in a browser it runs a tool and resumes a stre
   await once(site.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => site.close().closeAllConnections());
   const origin = `http://127.0.0.1:${site.address().port}`;
-  const [storage, port] = [await freshDatabase('postgres'), await freePort()];
+  const [storage, port] = [await freshDatabase('postgres'), await reservePort()];
   const start = () => startServer({ env: storage, port, args: ['--cors-origin', origin] });
   let server = await start();
   onTestFinished(() => server.stop());
@@ -136,7 +136,7 @@ test('the client packs alone, and in a browser it runs a tool and resumes a stre
 });
 
 test('nginx.conf carries a run with a tool', async () => {
-  const [host, port, folder] = [await startHost(), await freePort(), scratchFolder()];
+  const [host, port, folder] = [await startHost(), await reservePort(), scratchFolder()];
   onTestFinished(host.close);
   const site = (await readFile(new URL('nginx.conf', import.meta.url), 'utf8'))
     .replace('127.0.0.1:7411', new URL(host.url).host)

@@ -4,12 +4,12 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { vi } from 'vitest';
 import { scratchFolder } from '../../../server/test/support/databases.js';
-import { freePort } from '../../../server/test/support/postgres.js';
+import { reservePort } from '../../../server/test/support/ports.js';
 
 /** Round robin over `ports`. Without TLS, Debian's nginx needs one port for HTTP/1.1 and another for HTTP/2. */
 export async function startNginx(ports: number[]) {
   const folder = scratchFolder();
-  const [http1, http2] = [await freePort(), await freePort()];
+  const [http1, http2] = [await reservePort(), await reservePort()];
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path ${name};`);
   writeFileSync(
     join(folder, 'nginx.conf'),

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
 import { scratchFolder } from '../support/databases.js';
+import { reservePort } from '../support/ports.js';
 
 export const WAIT = { timeout: 45_000, interval: 20 };
 
@@ -41,7 +42,8 @@ export function ledger() {
   };
 }
 
-export async function everythingOverHttp(port = 0) {
+export async function everythingOverHttp(port?: number) {
+  port ??= await reservePort();
   const args = ['--import', path('fixtures/loopback.mjs'), officialServer('everything'), 'streamableHttp'];
   const child = spawn(process.execPath, args, { env: { PORT: String(port) }, stdio: ['ignore', 'pipe', 'ignore'] });
   const exited = once(child, 'close');

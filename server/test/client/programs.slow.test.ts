@@ -9,7 +9,7 @@ import { Agent } from '#client';
 import { writeConnectionFile } from '../../src/cli/connection-file.js';
 import { scratchFolder } from '../support/databases.js';
 import { startHost, type TestHost } from '../support/host.js';
-import { freePort } from '../support/postgres.js';
+import { reservePort } from '../support/ports.js';
 import { add, call, outcomes, scripted } from './harness.js';
 import { startProxy } from './tcp-proxy.js';
 
@@ -95,7 +95,7 @@ test('the browser entry runs tools over fetch', async () => {
 test('the browser entry names --cors-origin when it cannot reach the server', async () => {
   const program = `
     import { Agent } from 'fenceline';
-    await new Agent({ url: 'http://127.0.0.1:${await freePort()}' }).run('go').catch(({ message }) => console.log(message));`;
+    await new Agent({ url: 'http://127.0.0.1:${await reservePort()}' }).run('go').catch(({ message }) => console.log(message));`;
   expect(await evaluate(program, '--conditions=browser')).toContain('--cors-origin');
 });
 

@@ -9,7 +9,7 @@ const text = Array.from({ length: 150 }, (_, count) => `w${count}`).join(' ');
 /** A real `fenceline serve`, entered through the link that it prints, with an answer in mid-stream. */
 async function streaming() {
   const env = await freshDatabase();
-  async function start(port = 0) {
+  async function start(port?: number) {
     const started = await startServer({ env, port, args: ['--lease-ms', '2000'] });
     onTestFinished(() => started.stop());
     return started;

@@ -8,6 +8,7 @@ import { ok } from '../../src/models/model.js';
 import { remote } from '../../src/models/remote/index.js';
 import { serveModel } from '../../src/models/remote/serve-model.js';
 import { collect } from '../support/async.js';
+import { reservePort } from '../support/ports.js';
 import { serveRoutes } from '../support/served.js';
 import { chunk, done, handModel, memoryContext, requestOf } from './hand-model.js';
 
@@ -34,16 +35,16 @@ test.each(['', 'localhost:7500', 'ftp://127.0.0.1', 'http://me:secret@127.0.0.1'
 );
 
 test('a wrong token, then a stopped adapter, are each named', async () => {
-  const { url, close } = await serveModel(handModel(Array), { port: 0, token });
+  const { url, close } = await serveModel(handModel(Array), { port: await reservePort(), token });
   await expect(remote({ url, token: 'wrong' })).rejects.toMatchObject(unavailable(expect.stringMatching(/its token/)));
   await close();
   await expect(remote({ url, token })).rejects.toMatchObject(unavailable(expect.stringContaining(url)));
 });
 
 test('an adapter that is back is used at once', async () => {
-  const first = await serveModel(handModel(Array), { port: 0, token });
+  const port = await reservePort();
+  const first = await serveModel(handModel(Array), { port, token });
   const { url } = first;
-  const port = Number(new URL(url).port);
   await expect(serveModel(handModel(Array), { port, token })).rejects.toMatchObject({ code: 'listen_failed' });
   await first.close();
   await expect(remote({ url, token })).rejects.toThrow(url);

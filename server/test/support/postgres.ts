@@ -2,11 +2,11 @@ import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
+import { reservePort } from './ports.js';
 
 const DEBIAN = '/usr/lib/postgresql';
 const candidates = [
@@ -20,14 +20,6 @@ export const postgresBin = candidates.find((folder) => folder && existsSync(join
 
 /** Postgres refuses to run as root. */
 export const unprivileged = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
-
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
-}
 
 /** Runs one statement on a connection of its own. */
 export async function sql(url: string, text: string, params?: unknown[]) {
@@ -59,7 +51,7 @@ export async function startPostgres(settings: string[] = []) {
     ['-D', folder, '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--locale=C', '-N'],
     options,
   );
-  const port = await freePort();
+  const port = await reservePort();
   const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
   const all = [
     `port=${port}`,

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
+import { reservePort } from './ports.js';
 
 export const cli = fileURLToPath(new URL('../../../dist/server/src/cli/main.js', import.meta.url));
 
@@ -14,9 +15,9 @@ export interface ServerOptions {
 }
 
 /** A real `fenceline serve`, from `dist`. Rejects with its output if it ends before it listens. */
-export async function startServer({ env, port = 0, args = [], main = cli }: ServerOptions) {
+export async function startServer({ env, port, args = [], main = cli }: ServerOptions) {
   const token = env.FENCELINE_TOKEN ?? 'test-token-0123456789';
-  const child = spawn(process.execPath, [main, 'serve', '--port', String(port), ...args], {
+  const child = spawn(process.execPath, [main, 'serve', '--port', String(port ?? (await reservePort())), ...args], {
     env: { PATH: process.env.PATH, FENCELINE_TOKEN: token, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
   });

@@ -3,6 +3,7 @@ import { createServer, type IncomingHttpHeaders, type ServerResponse } from 'nod
 import type { AddressInfo } from 'node:net';
 import { text as readText } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { reservePort } from './ports.js';
 import { type Dialect, historyProblem } from './provider-history.js';
 import { type Content, type ErrorKind, errorOf, frame, framesOf } from './provider-streams.js';
 
@@ -80,7 +81,7 @@ export async function startProvider(script: Script = () => ({ text: 'Hello there
     await answer(request, typeof next === 'function' ? await next(request) : next, response, ++serial);
   });
   server.on('connection', () => wire.connections++).setMaxListeners(0);
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(await reservePort(), '127.0.0.1'), 'listening');
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
 
   return {

@@ -8,13 +8,14 @@ import { Refusal } from '../../src/errors.js';
 import type { Model, ModelContext } from '../../src/models/model.js';
 import { remote } from '../../src/models/remote/index.js';
 import { type ServeModelOptions, serveModel } from '../../src/models/remote/serve-model.js';
+import { reservePort } from './ports.js';
 
 /** Serves `routes` over HTTP/2 on a free loopback port. */
 export async function serveRoutes(routes: Parameters<typeof connectNodeAdapter>[0]['routes']) {
   const sockets = new Set();
   const server = createServer({ maxSessionMemory: 4096 }, connectNodeAdapter({ routes }));
   server.on('connection', (socket) => sockets.add(socket));
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(await reservePort(), '127.0.0.1'), 'listening');
   return {
     url: `http://127.0.0.1:${server.address().port}`,
     close() {
@@ -58,7 +59,7 @@ export async function serveContexts() {
 export async function throughServeModel(inner: Model, options: Partial<ServeModelOptions> = {}) {
   const token = randomUUID();
   const contexts = await serveContexts();
-  const served = await serveModel(inner, { port: 0, token, ...options });
+  const served = await serveModel(inner, { port: await reservePort(), token, ...options });
   const client = await remote({ url: served.url, token });
   const granted = (context: ModelContext) => (context.grant ? context : contexts.grant(context));
   const model: Required<Model> = {

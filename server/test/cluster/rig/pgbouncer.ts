@@ -4,7 +4,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { vi } from 'vitest';
 import { hasPostgres } from '../../support/databases.js';
-import { freePort, sql, unprivileged } from '../../support/postgres.js';
+import { reservePort } from '../../support/ports.js';
+import { sql, unprivileged } from '../../support/postgres.js';
 
 const pgbouncerBin = ['/usr/sbin', ...(process.env.PATH ?? '').split(':')]
   .map((folder) => join(folder, 'pgbouncer'))
@@ -17,7 +18,7 @@ export const lacksPgBouncer = !hasPostgres || !(pgbouncerBin || process.env.CI);
 export async function startPgBouncer(url: string) {
   if (!pgbouncerBin) throw new Error('PgBouncer is not installed');
   const pooled = new URL(url);
-  const port = await freePort();
+  const port = await reservePort();
   const folder = mkdtempSync(join(tmpdir(), 'fenceline-pgbouncer-'));
   chmodSync(folder, 0o755);
   // Few connections, taken in turn and wiped after each use, so that any reliance on their state shows.
