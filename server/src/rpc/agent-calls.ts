@@ -7,13 +7,13 @@ import {
   type SubmitToolResultRequest,
   type WatchRunRequest,
 } from '#proto';
-import { authorize } from '../auth/access.js';
 import type { Credential } from '../auth/credential.js';
 import { abortRun, decidePermission, releaseRun, submitToolResult } from '../runtime/runs/answer-run.js';
 import { startRun } from '../runtime/runs/start-run.js';
 import { watchRun } from '../runtime/runs/watch-run.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { RunStream } from '../runtime/streams/run-stream.js';
+import { authorize } from './access.js';
 
 /** A call that can arrive as its own RPC or inside an Exchange. */
 export type AgentCall =

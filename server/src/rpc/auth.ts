@@ -1,8 +1,8 @@
 import { ConnectError, createContextKey, type HandlerContext, type Interceptor } from '@connectrpc/connect';
-import { authorize } from '../auth/access.js';
 import type { Credential } from '../auth/credential.js';
 import { present } from '../loop/state.js';
 import type { Load } from '../runtime/load.js';
+import { authorize } from './access.js';
 
 /** Set by the gate, before the request is read. */
 export const callerKey = createContextKey<Credential | undefined>(undefined);

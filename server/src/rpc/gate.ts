@@ -9,12 +9,12 @@ import {
   type UniversalServerResponse,
 } from '@connectrpc/connect/protocol';
 import { ModelContextService } from '#proto';
-import { accessOf, authorize } from '../auth/access.js';
 import type { Credential } from '../auth/credential.js';
 import type { Keyring } from '../auth/keyring.js';
 import { bearerOf } from '../auth/secrets.js';
 import { checkGrant } from '../runtime/effects/remote-context.js';
 import type { Runtime } from '../runtime/runtime.js';
+import { accessOf, authorize } from './access.js';
 import { callerKey } from './auth.js';
 import { refusalOf, refuse } from './errors.js';
 import { Intake } from './intake/intake.js';

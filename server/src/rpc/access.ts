@@ -8,12 +8,12 @@ import {
   Scope,
   SessionService,
 } from '#proto';
+import type { Credential } from '../auth/credential.js';
 import { Refusal } from '../errors.js';
 import { parseRunId } from '../loop/ids.js';
-import { Health } from '../rpc/standard/gen/health/v1/health_pb.js';
-import { ServerReflection } from '../rpc/standard/gen/reflection/v1/reflection_pb.js';
-import { ServerReflection as AlphaReflection } from '../rpc/standard/gen/reflection/v1alpha/reflection_pb.js';
-import type { Credential } from './credential.js';
+import { Health } from './standard/gen/health/v1/health_pb.js';
+import { ServerReflection } from './standard/gen/reflection/v1/reflection_pb.js';
+import { ServerReflection as AlphaReflection } from './standard/gen/reflection/v1alpha/reflection_pb.js';
 
 /** Each scope may do what those after it may. An adapter has a context token instead. */
 export type Access = 'admin' | 'run' | 'session' | 'adapter' | 'anyone';
@@ -26,7 +26,7 @@ interface Rule {
   within?(request: Message, session: Session): boolean;
 }
 
-const only = (access: Access, ...methods: DescMethod[]): [DescMethod, Rule][] =>
+const needing = (access: Access, ...methods: DescMethod[]): [DescMethod, Rule][] =>
   methods.map((method) => [method, { access }]);
 
 const inSession = <Input extends DescMessage>(
@@ -46,13 +46,13 @@ const context = ModelContextService.method;
 
 /** Who may call what. A method that is not here is refused to everyone. */
 const rules = new Map<DescMethod, Rule>([
-  ...only('admin', host.listTokens, host.revokeToken, host.registerAdapter, host.unregisterAdapter),
-  ...only('run', host.listModels, host.listAgents, host.createToken, artifacts.putArtifact),
-  ...only('run', sessions.createSession, sessions.listSessions, sessions.forkSession, sessions.deleteSession),
-  ...only('run', sessions.exportSession, sessions.importSession),
-  ...only('run', schedules.putSchedule, schedules.getSchedule, schedules.listSchedules),
-  ...only('run', schedules.deleteSchedule, schedules.triggerSchedule),
-  ...only('run', ...ServerReflection.methods, ...AlphaReflection.methods),
+  ...needing('admin', host.listTokens, host.revokeToken, host.registerAdapter, host.unregisterAdapter),
+  ...needing('run', host.listModels, host.listAgents, host.createToken, artifacts.putArtifact),
+  ...needing('run', sessions.createSession, sessions.listSessions, sessions.forkSession, sessions.deleteSession),
+  ...needing('run', sessions.exportSession, sessions.importSession),
+  ...needing('run', schedules.putSchedule, schedules.getSchedule, schedules.listSchedules),
+  ...needing('run', schedules.deleteSchedule, schedules.triggerSchedule),
+  ...needing('run', ...ServerReflection.methods, ...AlphaReflection.methods),
   inSession(agents.runAgent, ownSession),
   inSession(agents.listRuns, ownSession),
   inSession(sessions.getSession, ownSession),
@@ -64,9 +64,9 @@ const rules = new Map<DescMethod, Rule>([
   inSession(agents.submitToolResult, ownRun),
   inSession(agents.decidePermission, (request, session) => session.canApprove && ownRun(request, session)),
   // Each call in an Exchange is checked as its own method, and an artifact is looked for within the session.
-  ...only('session', agents.exchange, artifacts.readArtifact),
-  ...only('adapter', context.fence, context.read, context.put),
-  ...only('anyone', ...Health.methods),
+  ...needing('session', agents.exchange, artifacts.readArtifact),
+  ...needing('adapter', context.fence, context.read, context.put),
+  ...needing('anyone', ...Health.methods),
 ]);
 
 const scopes: Partial<Record<Access, readonly Scope[]>> = {
