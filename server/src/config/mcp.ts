@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import type { Logger } from 'pino';
 import { quote } from '../errors.js';
 import type { Limits } from '../limits.js';
+import { secretsIn } from '../redact.js';
 import type { Timing } from '../timing.js';
 import type { McpAddress } from '../tools/mcp/endpoint.js';
 import { McpServer } from '../tools/mcp/server.js';
@@ -25,10 +26,6 @@ interface Access {
 const keysOf = { command: ['args', 'cwd', 'env', 'passEnv'], url: ['tokenEnv', 'headers', 'headersEnv'] } as const;
 /** Launchers such as npx and uvx work only with these. */
 const ALWAYS_PASSED = ['PATH', 'HOME'];
-const SECRET_NAME = /key|token|secret|passw|credential/i;
-const URL_PASSWORD = /:\/\/[^:/]*:([^/]+)@/;
-/** Hiding a shorter value would garble ordinary text. */
-const SHORTEST_SECRET = 8;
 
 export function buildMcpServer(name: string, config: McpServerConfig, world: Surroundings): McpServer {
   const path = ['mcpServers', name];
@@ -39,8 +36,7 @@ export function buildMcpServer(name: string, config: McpServerConfig, world: Sur
   if (stray) throw new Mistake([...path, stray], `It applies only with ${other}`);
   const { address, secrets } = command ? child(command, config, world, path) : remote(url ?? '', config, world, path);
   return new McpServer({
-    ...{ name, address, prefix, only, overrides: tools },
-    secrets: secrets.filter(({ length }) => length >= SHORTEST_SECRET),
+    ...{ name, address, secrets, prefix, only, overrides: tools },
     connectMs: world.timing.mcpConnectMs,
     maxMessageBytes: world.limits.requestBytes,
   });
@@ -57,7 +53,7 @@ function child(command: string, config: McpServerConfig, { env, folder }: Surrou
       cwd: resolve(folder, cwd),
       env: { ...Object.fromEntries([...basics, ...passed]), ...config.env },
     },
-    secrets: passed.map(([name, value]) => (SECRET_NAME.test(name) ? value : (URL_PASSWORD.exec(value)?.[1] ?? ''))),
+    secrets: secretsIn(Object.fromEntries(passed)),
   };
 }
 

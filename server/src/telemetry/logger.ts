@@ -2,11 +2,10 @@ import { type Logger, pino } from 'pino';
 import { ConfigError } from '#client';
 import { messageOf, quote } from '../errors.js';
 import { line, prose } from '../printable.js';
+import { scrub, secretsIn } from '../redact.js';
 
 const LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
-const SECRET_NAME = /KEY|TOKEN|SECRET|PASSWORD/i;
-const SECRET_FORM = /\b(?:fl_|sk-)[\w-]{16,}|(?<=Bearer )\S+|(?<=:\/\/[^\s:/]{0,64}:)[^\s@/]+(?=@)/g;
-const MIN_SECRET_CHARS = 8;
+const MAX_STACK_CHARS = 8000;
 
 /** JSON lines on stderr, or plain ones if that is a terminal. */
 export function defaultLogger(env: NodeJS.ProcessEnv): Logger {
@@ -31,14 +30,16 @@ function plain(json: string): string {
 
 /** Logs an error without its other properties, where drivers put rows and headers, and without secrets. */
 export function guarded(logger: Logger, env: NodeJS.ProcessEnv, token: string): Logger {
-  const named = Object.entries(env).flatMap(([name, value]) => (value && SECRET_NAME.test(name) ? [value] : []));
-  const secrets = [token, ...named].filter(({ length }) => length >= MIN_SECRET_CHARS);
-  const redact = (text: string): string =>
-    secrets.reduce((rest, secret) => rest.replaceAll(secret, '[secret]'), text).replace(SECRET_FORM, '[secret]');
+  const secrets = [token, ...secretsIn(env)];
   function err(error: unknown): object {
     const { name, code, stack } =
       error instanceof Error ? (error as NodeJS.ErrnoException) : ({} as Partial<NodeJS.ErrnoException>);
-    return { type: name, code, message: redact(messageOf(error)), stack: stack && redact(stack) };
+    return {
+      type: name,
+      code,
+      message: scrub(messageOf(error), secrets),
+      stack: stack && scrub(stack, secrets, MAX_STACK_CHARS),
+    };
   }
   return logger.child({}, { serializers: { err } });
 }

@@ -110,7 +110,7 @@ test('a logged error loses its secrets and its other properties', () => {
   const logger = guarded(pino({}, { write: (text) => (line = text) }), env, 'the-root-token');
   const message = `Saw key-from-the-env, the-root-token, sk-${'a'.repeat(20)} and postgres://me:hunter2@db/x`;
   logger.child({}).error({ err: Object.assign(new Error(message), { detail: PRIVATE }) }, 'Failed');
-  expect(JSON.parse(line).err.message).toBe('Saw [secret], [secret], [secret] and postgres://me:[secret]@db/x');
+  expect(JSON.parse(line).err.message).toBe('Saw [redacted], [redacted], [redacted] and postgres://me:[redacted]@db/x');
   expect(line).not.toMatch(/confidential|hunter2|from-the-env/);
 });
 

@@ -89,8 +89,10 @@ test('tokens that an adapter quotes go no further', async () => {
     },
   });
   const [rejected] = await collect(model.send(requestOf(), context));
-  expect(rejected.kind.value.message).toBe('Got [token] and [token]');
-  await expect(collect(model.send({ ...requestOf(), attempt: 2 }, context))).rejects.toThrow('Got [token] and [token]');
+  expect(rejected.kind.value.message).toBe('Got [redacted] and [redacted]');
+  await expect(collect(model.send({ ...requestOf(), attempt: 2 }, context))).rejects.toThrow(
+    'Got [redacted] and [redacted]',
+  );
 });
 
 test.each([

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { RejectionReason } from '#proto';
-import { classify, retryAfterMs, scrub } from './rejections.js';
+import { classify, retryAfterMs } from './rejections.js';
 
 const error = (fields) => JSON.stringify({ error: fields });
 
@@ -42,9 +42,4 @@ it.each([
   [{ 'retry-after': 'Fri, 31 Dec 9999 23:59:59 GMT' }, 2 ** 31 - 1],
 ])('reads the retry hint in %j', (headers, ms) => {
   expect(retryAfterMs(headers)).toBe(ms);
-});
-
-it('scrubs known secrets and partly masked keys, also where a long message is cut', () => {
-  expect(scrub('hunter2 and sk-proj-ab****yz, not x', ['hunter2', 'x'])).toBe('[redacted] and [redacted], not x');
-  expect(scrub(`${'.'.repeat(1996)}hunter2`, ['hunter2'])).not.toContain('hunt');
 });

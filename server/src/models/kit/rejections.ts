@@ -87,15 +87,3 @@ export function retryAfterMs(headers: ResponseHeaders): number {
   const ms = hints.find((hint) => !Number.isNaN(hint)) ?? Date.parse(after) - Date.now();
   return ms > 0 ? Math.min(Math.ceil(ms), 2 ** 31 - 1) : 0;
 }
-
-const MAX_MESSAGE_CHARS = 2000;
-
-/** Makes a provider's words fit to store: no secret, and a bounded length. */
-export function scrub(message: string, secrets: readonly string[]): string {
-  // A placeholder such as "x", which local servers are given, would riddle the message.
-  const known = secrets.filter((secret) => secret.length >= 4);
-  const clean = known
-    .reduce((text, secret) => text.replaceAll(secret, '[redacted]'), message)
-    .replace(/\bsk-[\w*-]{8,}/g, '[redacted]');
-  return (clean.length > MAX_MESSAGE_CHARS ? `${clean.slice(0, MAX_MESSAGE_CHARS)}…` : clean).toWellFormed();
-}

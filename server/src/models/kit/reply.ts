@@ -1,8 +1,8 @@
 import type { FinishReason, ModelChunk, Part, Rejection, Usage } from '#proto';
 import { messageOf } from '../../errors.js';
+import { scrub } from '../../redact.js';
 import type { ModelContext } from '../model.js';
 import { chunks, type TokenCounts, usageOf } from './chunks.js';
-import { scrub } from './rejections.js';
 
 const HEARTBEAT_MS = 250;
 

@@ -1,6 +1,7 @@
 import { status as grpcStatus } from '@grpc/grpc-js';
 import { ConfigError } from '#client';
 import { type ContextGrant, LookupStatus, type ModelChunk, type ModelInfo, ModelService } from '#proto';
+import { scrub } from '../../redact.js';
 import {
   type CallOptions,
   failed,
@@ -42,7 +43,7 @@ export async function remote({ url, token }: RemoteOptions): Promise<Model> {
   }
   const peer = new Peer(address, token);
   const { info } = await peer.unary(rpc.getInfo, {}, { timeoutMs: QUICK_MS }).catch((error) => {
-    throw unavailable(redact(describeFailure(url, error), token));
+    throw unavailable(scrub(describeFailure(url, error), [token]));
   });
   if (!info?.name || !info.adapter) throw unavailable(`The adapter at ${url} left its name or adapter out of GetInfo`);
   return new RemoteModel({ ...info, remote: true }, peer, url, token);
@@ -89,7 +90,7 @@ class RemoteModel implements Model {
         signal?.throwIfAborted();
         if (done) throw new Error('the stream ended without a done or rejected chunk');
         const { kind } = chunk;
-        if (kind.case === 'rejected') kind.value.message = redact(kind.value.message, this.#token, grant.token);
+        if (kind.case === 'rejected') kind.value.message = scrub(kind.value.message, [this.#token, grant.token]);
         finished = kind.case === 'done' || kind.case === 'rejected';
         yield chunk;
       }
@@ -97,7 +98,7 @@ class RemoteModel implements Model {
       // A broken stream is not cancelled: the adapter may still get the reply, for a lookup to find.
       open = false;
       signal?.throwIfAborted();
-      throw new Error(redact(describeFailure(this.#url, error), this.#token, grant.token));
+      throw new Error(scrub(describeFailure(this.#url, error), [this.#token, grant.token]));
     } finally {
       signal?.removeEventListener('abort', leave);
       if (finished) awaitTrailers(stream);
@@ -134,7 +135,7 @@ class RemoteModel implements Model {
 
   async cancel(requestId: string): Promise<void> {
     await this.#peer.unary(rpc.cancel, { requestId }, { timeoutMs: QUICK_MS }).catch((error) => {
-      throw new Error(redact(describeFailure(this.#url, error), this.#token));
+      throw new Error(scrub(describeFailure(this.#url, error), [this.#token]));
     });
   }
 }
@@ -159,7 +160,3 @@ function describeFailure(url: string, error: unknown): string {
   if (code === grpcStatus.DEADLINE_EXCEEDED) return `The adapter at ${url} did not answer in time`;
   return `The adapter at ${url} failed: ${details || grpcStatus[code]}`;
 }
-
-/** An adapter's words reach events and logs, and it may have quoted the request. */
-const redact = (text: string, ...tokens: string[]): string =>
-  tokens.reduce((rest, token) => (token ? rest.replaceAll(token, '[token]') : rest), text).slice(0, 2_000);

@@ -24,9 +24,3 @@ export interface McpEndpoint {
   readonly connectMs: number;
   readonly maxMessageBytes: number;
 }
-
-/** Also as a secret looks inside JSON. */
-export const conceal = (text: string, { secrets }: McpEndpoint): string =>
-  secrets
-    .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1)])
-    .reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);

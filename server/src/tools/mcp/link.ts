@@ -17,9 +17,10 @@ import type { Logger } from 'pino';
 import { Agent } from 'undici';
 import { messageOf } from '../../errors.js';
 import { version } from '../../package-path.js';
+import { scrub } from '../../redact.js';
 import { MAX_TIMER_MS } from '../../timing.js';
 import type { HostCall, ToolReport } from '../host-agent.js';
-import { conceal, type McpEndpoint } from './endpoint.js';
+import type { McpEndpoint } from './endpoint.js';
 import { reportOf } from './results.js';
 
 /** The loop owns a call's time limit, and enforces it through the signal. */
@@ -85,7 +86,7 @@ export class Link {
       const params = { name, arguments: input, _meta: { 'fenceline/idempotencyKey': idempotencyKey, traceparent } };
       const options = { signal, timeout: NO_TIMEOUT_MS };
       const result = await this.client.request({ method: 'tools/call', params }, CallToolResultSchema, options);
-      return reportOf(result, (text) => conceal(text, endpoint));
+      return reportOf(result, endpoint.secrets);
     } catch (error) {
       const reason = reasonOf(error, endpoint);
       if (this.alive && error instanceof McpError) return { outcome: { case: 'error', value: reason } };
@@ -128,7 +129,7 @@ export class Link {
       maxBufferSize: maxMessageBytes,
     });
     if (transport.stderr instanceof Readable) {
-      createInterface(transport.stderr).on('line', (line) => this.logger.info(conceal(line, this.endpoint)));
+      createInterface(transport.stderr).on('line', (line) => this.logger.info(scrub(line, this.endpoint.secrets)));
     }
     return transport;
   }
@@ -138,7 +139,7 @@ const causeCodeOf = (error: unknown): string | undefined =>
   ((error as Error | undefined)?.cause as NodeJS.ErrnoException | undefined)?.code;
 
 export const reasonOf = (error: unknown, endpoint: McpEndpoint): string =>
-  conceal(causeCodeOf(error) ?? messageOf(error), endpoint).slice(0, 500);
+  scrub(causeCodeOf(error) ?? messageOf(error), endpoint.secrets, 500);
 
 /** A refused connection, or a status that a server gives before it looks at the call. */
 const wasTurnedAway = (error: unknown): boolean =>

@@ -1,13 +1,14 @@
 import { create } from '@bufbuild/protobuf';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { type Attachment, AttachmentSchema } from '#proto';
+import { redact } from '../../redact.js';
 import type { ToolReport } from '../host-agent.js';
 
 /** What models take. Anything else would have its whole request refused. */
 const ATTACHABLE = /^(image\/(png|jpeg|gif|webp)|application\/pdf)$/;
 
 /** Text comes before structured content, which repeats it, and whose large numbers the SDK has rounded. */
-export function reportOf(result: CallToolResult, conceal: (text: string) => string): ToolReport {
+export function reportOf(result: CallToolResult, secrets: readonly string[]): ToolReport {
   const texts: string[] = [];
   const attachments: Attachment[] = [];
 
@@ -29,7 +30,7 @@ export function reportOf(result: CallToolResult, conceal: (text: string) => stri
     else attach(block.resource.blob, block.resource.mimeType);
   }
   const structured = result.content.length === 0 && result.structuredContent;
-  const text = conceal(structured ? JSON.stringify(structured) : texts.join('\n'));
+  const text = redact(structured ? JSON.stringify(structured) : texts.join('\n'), secrets);
   if (result.isError) return { outcome: { case: 'error', value: text }, attachments };
   return { outcome: { case: 'outputJson', value: structured ? text : JSON.stringify(text) }, attachments };
 }
