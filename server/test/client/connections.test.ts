@@ -1,10 +1,11 @@
 import { createConnectTransport } from '@connectrpc/connect-node';
 import fc from 'fast-check';
-import { afterAll, afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { afterAll, beforeEach, expect, test, vi } from 'vitest';
 import { tool } from '#client';
 import { gate } from '../support/async.js';
+import { reservePort } from '../support/ports.js';
 import { startProvider } from '../support/provider.js';
-import { add, call, collect, onBothPaths, outcomes, until } from './harness.js';
+import { add, call, eventsOf, onBothPaths, outcomes, until } from './harness.js';
 import { startProxy } from './tcp-proxy.js';
 
 const words = Array.from({ length: 30 }, (_, index) => `w${index}`).join(' ');
@@ -20,7 +21,6 @@ onBothPaths(
     beforeEach(async () => {
       proxy = await startProxy(server.url);
     });
-    afterEach(() => proxy.close());
     const proxied = (script, options = {}) => agent(script, { url: proxy.url, ...options });
 
     test('runs at once share one HTTP/2 connection, or use none', async () => {
@@ -40,9 +40,9 @@ onBothPaths(
           const chunksToNextCut = [...gaps];
           proxy.cutWhen = () =>
             chunksToNextCut.length > 0 && --chunksToNextCut[0] === 0 && chunksToNextCut.shift() === 0;
-          const events = await collect(stream);
+          const events = await eventsOf(stream);
           proxy.cutWhen = undefined;
-          expect(events).toEqual(await collect(agent().watch(runId)));
+          expect(events).toEqual(await eventsOf(agent().watch(runId)));
           expect(outcomes(await stream)).toEqual([null, null]);
           expect([handler.mock.calls.length, permission.mock.calls.length]).toEqual([2, 2]);
         }),
@@ -158,11 +158,10 @@ onBothPaths(
     });
 
     test('with no server running, the error says how to start one', async () => {
-      const gone = await startProxy(server.url);
-      await gone.close();
-      await expect(agent([], { url: gone.url }).run('go')).rejects.toMatchObject({
+      const url = `http://127.0.0.1:${await reservePort()}`;
+      await expect(agent([], { url }).run('go')).rejects.toMatchObject({
         code: 'unreachable',
-        message: expect.stringMatching(`${gone.url}.*ECONNREFUSED.*fenceline serve`),
+        message: expect.stringMatching(`${url}.*ECONNREFUSED.*fenceline serve`),
       });
     });
 

@@ -1,14 +1,14 @@
 import { expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { tool } from '#client';
-import { add, call, collect, failing, onBothPaths, outline, until } from './harness.js';
+import { add, call, eventsOf, failing, onBothPaths, outline, until } from './harness.js';
 
 onBothPaths({}, ({ agent, server }) => {
   const twoSteps = [{ thinking: 'Adding up', text: 'One moment', ...call('add', { a: 1, b: 2 }) }, { text: 'It is 3' }];
 
   test('a run streams its events in order, and sums them up', async () => {
     const stream = agent(twoSteps, { tools: [add] }).stream('1 + 2?');
-    const events = await collect(stream);
+    const events = await eventsOf(stream);
     const { id } = events.find((event) => event.type === 'tool_call');
     const toolCall = { type: 'tool_call', id, tool: 'add', input: { a: 1, b: 2 } };
     const toolResult = { type: 'tool_result', id, tool: 'add', output: 3 };
@@ -48,7 +48,7 @@ onBothPaths({}, ({ agent, server }) => {
     const stream = agent(twoSteps, { tools: [add] }).stream('1 + 2?');
     const result = await stream.result();
     const replay = agent().watch(result.runId);
-    expect(await collect(replay)).toEqual(await collect(stream));
+    expect(await eventsOf(replay)).toEqual(await eventsOf(stream));
     expect(await replay).toEqual(result);
   });
 
@@ -67,7 +67,7 @@ onBothPaths({}, ({ agent, server }) => {
 
   test('a repeated step_start voids the text before it', async () => {
     const stream = agent([{ text: 'Said once', fail: { code: 'cut', times: 1 } }]).stream('go');
-    const starts = (await collect(stream)).filter((event) => event.type === 'step_start');
+    const starts = (await eventsOf(stream)).filter((event) => event.type === 'step_start');
     expect(starts.map(({ step, attempt }) => [step, attempt])).toEqual([
       [1, 1],
       [1, 2],
@@ -81,7 +81,7 @@ onBothPaths({}, ({ agent, server }) => {
     ['provider_error', { fail: { code: 'provider_error' } }, {}],
   ])('a run that fails with %s ends in an error event, and its result rejects', async (code, step, fields) => {
     const stream = agent([step]).stream('go');
-    expect((await collect(stream)).at(-1)).toMatchObject({ type: 'error', error: { code, ...fields } });
+    expect((await eventsOf(stream)).at(-1)).toMatchObject({ type: 'error', error: { code, ...fields } });
     const runId = await stream.runId;
     await expect(stream.result()).rejects.toMatchObject({ name: 'FencelineError', code, runId, ...fields });
   });
@@ -90,7 +90,7 @@ onBothPaths({}, ({ agent, server }) => {
   test('a failing stream that nobody awaits is no unhandled rejection', async () => {
     const refused = agent([], { model: 'nope' }).stream('go');
     const failed = agent([{ fail: { code: 'provider_error' } }]).stream('go');
-    await expect(collect(refused)).rejects.toMatchObject({ code: 'unknown_model' });
+    await expect(eventsOf(refused)).rejects.toMatchObject({ code: 'unknown_model' });
     expect((await outline(failed)).at(-1)).toBe('error');
   });
 

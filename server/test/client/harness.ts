@@ -3,6 +3,7 @@ import { pino } from 'pino';
 import { afterAll, afterEach, beforeAll, describe, expect } from 'vitest';
 import { z } from 'zod';
 import { Agent, type AgentEvent, type ArtifactRef, type RunResult, tool } from '#client';
+import { collect } from '../support/async.js';
 import { startHost, type TestHost, type TestHostOptions } from '../support/host.js';
 
 export const scripted = (script: unknown[]) => ({ model: 'scripted', params: { script } });
@@ -54,9 +55,8 @@ function pathTo(host: () => TestHost, exchange: boolean) {
       },
       contents: () => contentsOf(host()),
       async read(ref: ArtifactRef): Promise<Buffer> {
-        const pieces = [];
-        for await (const { data } of host().clients.artifacts.readArtifact({ ref })) pieces.push(data);
-        return Buffer.concat(pieces);
+        const pieces = await collect(host().clients.artifacts.readArtifact({ ref }));
+        return Buffer.concat(pieces.map(({ data }) => data));
       },
     },
   };
@@ -76,7 +76,7 @@ async function contentsOf({ clients, storage }: TestHost): Promise<Record<string
 }
 
 /** The stream's remaining events, with neighbouring deltas joined, since where they split is not promised. */
-export async function collect(stream: AsyncIterable<AgentEvent>): Promise<AgentEvent[]> {
+export async function eventsOf(stream: AsyncIterable<AgentEvent>): Promise<AgentEvent[]> {
   const events: AgentEvent[] = [];
   for await (const event of stream) {
     const last = events.at(-1);
@@ -86,7 +86,7 @@ export async function collect(stream: AsyncIterable<AgentEvent>): Promise<AgentE
   return events;
 }
 
-export const outline = async (stream: AsyncIterable<AgentEvent>) => (await collect(stream)).map(({ type }) => type);
+export const outline = async (stream: AsyncIterable<AgentEvent>) => (await eventsOf(stream)).map(({ type }) => type);
 
 export async function until(stream: AsyncIterable<AgentEvent>, type: AgentEvent['type']): Promise<AgentEvent> {
   for await (const event of stream) if (event.type === type) return event;

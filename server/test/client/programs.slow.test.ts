@@ -4,7 +4,7 @@ import { cp, mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Agent } from '#client';
 import { writeConnectionFile } from '../../src/cli/connection-file.js';
 import { scratchFolder } from '../support/databases.js';
@@ -101,7 +101,6 @@ test('the browser entry names --cors-origin when it cannot reach the server', as
 
 test('behind a proxy that holds HTTP/2 streams back, runs go the plain way', async () => {
   const proxy = await startProxy(host.url);
-  onTestFinished(() => proxy.close());
   proxy.http2 = 'stall';
   const agent = new Agent({
     url: proxy.url,

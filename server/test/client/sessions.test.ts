@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { createSession, deleteSession, fileAttachment, listSessions, Session, tool } from '#client';
-import { gate } from '../support/async.js';
+import { collect, gate } from '../support/async.js';
 import { add, call, onBothPaths, outcomes, png, scripted, until } from './harness.js';
 
 const texts = (messages) => messages.map(({ text }) => text);
@@ -111,11 +111,7 @@ onBothPaths({ agents: { clerk } }, ({ agent, server, options }) => {
       const older = await session([], { metadata });
       await session();
       const newer = await agent().run('hi', { metadata });
-      const listed = async () => {
-        const ids = [];
-        for await (const { id } of listSessions({ ...options(), metadata })) ids.push(id);
-        return ids;
-      };
+      const listed = async () => (await collect(listSessions({ ...options(), metadata }))).map(({ id }) => id);
       expect(await listed()).toEqual([newer.sessionId, older.id]);
       await deleteSession(older.id, options());
       expect(await listed()).toEqual([newer.sessionId]);

@@ -1,45 +1,33 @@
-import { once } from 'node:events';
-import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
+import { dial, serveTcp } from '../support/tcp.js';
 
 const http2Preface = 'PRI * HTTP/2.0';
 
-/** A loopback proxy in front of one server, which breaks connections on request. */
+/** A loopback proxy in front of one server until the test ends, which breaks connections on request. */
 export async function startProxy(target: string) {
-  const sockets = new Set<Socket>();
-  const silenced = new WeakSet<Socket>();
-
-  const server = createServer({ noDelay: true }, (client) => {
-    track(client);
+  let silences = 0;
+  const { port, cut } = await serveTcp((client) => {
     if (proxy.down) return void client.destroy();
     client.once('data', (first) => {
       const http2 = first.toString('latin1').startsWith(http2Preface);
       proxy.connections[http2 ? 'http2' : 'http1']++;
       if (http2 && proxy.http2 === 'refuse') return void client.end('HTTP/1.1 400 Bad Request\r\n\r\n');
       if (http2 && proxy.http2 === 'stall') return;
-      const upstream = track(connect({ host: '127.0.0.1', port: Number(new URL(target).port), noDelay: true }));
-      relay(client, upstream, 'request')(first);
-      relay(upstream, client, 'response');
+      const silencesBefore = silences;
+      const live = () => silences === silencesBefore;
+      const upstream = dial(Number(new URL(target).port), client, live);
+      const relay = (to: Socket, direction: 'request' | 'response') => (chunk: Buffer) => {
+        if (!live() || client.destroyed) return;
+        if (proxy.cutWhen?.(chunk.toString('latin1'), direction)) proxy.cut();
+        else to.write(chunk);
+      };
+      upstream.on('data', relay(client, 'response'));
+      client.on('data', relay(upstream, 'request')).emit('data', first);
     });
   });
 
-  function track(socket: Socket): Socket {
-    sockets.add(socket);
-    return socket.on('error', () => {}).on('close', () => sockets.delete(socket));
-  }
-
-  function relay(from: Socket, to: Socket, direction: 'request' | 'response') {
-    const forward = (chunk: Buffer): void => {
-      if (silenced.has(from)) return;
-      if (proxy.cutWhen?.(chunk.toString('latin1'), direction)) proxy.cut();
-      else to.write(chunk);
-    };
-    from.on('data', forward).on('close', () => silenced.has(from) || to.destroy());
-    return forward;
-  }
-
-  await once(server.listen(0, '127.0.0.1'), 'listening');
   const proxy = {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    url: `http://127.0.0.1:${port}`,
     connections: { http1: 0, http2: 0 },
     cuts: 0,
     /** Drops every new connection. */
@@ -56,15 +44,11 @@ export async function startProxy(target: string) {
     },
     cut(): void {
       proxy.cuts++;
-      for (const socket of sockets) socket.destroy();
+      cut();
     },
     /** The open connections stay open, and carry nothing more. */
     silence(): void {
-      for (const socket of sockets) silenced.add(socket);
-    },
-    async close(): Promise<void> {
-      proxy.cut();
-      await once(server.close(), 'close');
+      silences++;
     },
   };
   return proxy;

@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { connect, tool, withAttachments } from '#client';
 import { Executor } from '../../../client-ts/src/run/executor.js';
 import { gate } from '../support/async.js';
-import { add, call, collect, failing, onBothPaths, outcomes, png, until } from './harness.js';
+import { add, call, eventsOf, failing, onBothPaths, outcomes, png, until } from './harness.js';
 
 const calls = (...names) => ({ toolCalls: names.map((name) => ({ tool: name, input: {} })) });
 
@@ -119,7 +119,7 @@ onBothPaths({}, ({ agent, options, server }) => {
         tool({ name: 'photo', handler: () => withAttachments('Here', [png]) }),
         tool({ name: 'dump', handler: () => 'x'.repeat(1_000_000) }),
       ];
-      const events = await collect(agent([calls('photo', 'dump'), { text: 'Seen' }], { tools }).stream('go'));
+      const events = await eventsOf(agent([calls('photo', 'dump'), { text: 'Seen' }], { tools }).stream('go'));
       const [photo, dump] = events.filter((event) => event.type === 'tool_result');
       expect(photo).toMatchObject({ output: 'Here', attachments: [{ name: png.name }] });
       expect(await server.read(photo.attachments[0].ref)).toEqual(Buffer.from(png.data));
@@ -156,7 +156,7 @@ onBothPaths({}, ({ agent, options, server }) => {
         { tool: 'wipe', input: {}, dangerous: true, risk: 'high' },
         { tool: 'peek', input: {}, dangerous: false, risk: 'high' },
       ];
-      expect((await collect(stream)).filter(({ type }) => type === 'permission_request')).toMatchObject(requests);
+      expect((await eventsOf(stream)).filter(({ type }) => type === 'permission_request')).toMatchObject(requests);
       expect(outcomes(await stream)).toEqual(['ran', 'ran', 'ran', 'ran']);
       // A replayed request is history, not a question.
       await agent(script, { tools, permission }).attach(await stream.runId);
@@ -211,7 +211,7 @@ onBothPaths({}, ({ agent, options, server }) => {
       stream.detach();
       const runId = await stream.runId;
       await expect(stream.result()).rejects.toMatchObject({ code: 'detached', runId });
-      expect(await collect(stream)).toEqual([]);
+      expect(await eventsOf(stream)).toEqual([]);
 
       await agent().decide(runId, id, { approved: true });
       const result = await refunder(second).attach(runId);

@@ -1,10 +1,26 @@
 import { RunState, WaitReason } from '#proto';
 import { equal, like } from '../../runner/expect.js';
 import { unique } from '../../wire/content.js';
-import { output } from '../caller.js';
+import { type Caller, output } from '../caller.js';
 import { refused } from '../error-codes.js';
 import type { ServerCase } from '../rig.js';
 import { calls, oneCall } from '../script.js';
+
+/** Starts a run as its executor, and drops the stream once the first call is dispatched. */
+async function dropAtDispatch(t: Caller, settings = oneCall()) {
+  const stream = t.start(settings);
+  const { callId, idempotencyKey } = await stream.dispatch();
+  await stream.drop();
+  return { stream, runId: stream.ids.runId, callId, idempotencyKey };
+}
+
+/** A new executor must see the call in flight fail, and must not be given it. */
+async function takeOverInDoubt(t: Caller, runId: string): Promise<void> {
+  const second = t.watch(runId, { executorId: unique() });
+  await second.next('a tool_error', () => second.all('toolError')[0] ?? second.dispatches[0]);
+  equal("the new executor's dispatches", second.dispatches, []);
+  like('tool_error', (await second.event('toolError')).error, { code: 'outcome_unknown' });
+}
 
 export const executorCases: ServerCase[] = [
   {
@@ -43,14 +59,8 @@ export const executorCases: ServerCase[] = [
     name: 'executor/reconnect-repeats-the-dispatch',
     rule: 'executor-reconnect',
     async run(t) {
-      const first = t.start(oneCall());
-      const { callId, idempotencyKey } = await first.dispatch();
-      await first.drop();
-      const again = t.watch(first.ids.runId, {
-        executorId: t.executorId,
-        reconnecting: true,
-        after: first.cursors.at(-1),
-      });
+      const { stream, runId, callId, idempotencyKey } = await dropAtDispatch(t);
+      const again = t.watch(runId, { executorId: t.executorId, reconnecting: true, after: stream.cursors.at(-1) });
       like('the dispatch', await again.dispatch(), { callId, idempotencyKey });
       await t.submit(again, callId);
       like('tool_result', await again.event('toolResult'), { id: callId });
@@ -60,11 +70,9 @@ export const executorCases: ServerCase[] = [
     name: 'executor/result-needs-no-stream',
     rule: 'executor-reconnect',
     async run(t) {
-      const stream = t.start(oneCall());
-      const { callId } = await stream.dispatch();
-      await stream.drop();
+      const { stream, runId, callId } = await dropAtDispatch(t);
       await t.submit(stream, callId);
-      const watcher = await t.watch(stream.ids.runId).endsWith('done END_TURN');
+      const watcher = await t.watch(runId).endsWith('done END_TURN');
       equal('results', watcher.all('toolResult').length, 1);
     },
   },
@@ -74,10 +82,7 @@ export const executorCases: ServerCase[] = [
     async run(t) {
       const first = t.start(oneCall());
       const { callId } = await first.dispatch();
-      const second = t.watch(first.ids.runId, { executorId: unique() });
-      await second.next('a tool_error', () => second.all('toolError')[0] ?? second.dispatches[0]);
-      equal("the new executor's dispatches", second.dispatches, []);
-      like('tool_error', (await second.event('toolError')).error, { code: 'outcome_unknown' });
+      await takeOverInDoubt(t, first.ids.runId);
       await refused(t.submit(first, callId), 'call_finished');
     },
   },
@@ -101,13 +106,11 @@ export const executorCases: ServerCase[] = [
     name: 'executor/reconnect-takes-nothing-back',
     rule: 'executor-takeover',
     async run(t) {
-      const first = t.start({ ...oneCall(), script: [calls('act', 'act'), { text: 'Finished.' }] });
-      await first.dispatch();
-      await first.drop();
+      const { runId } = await dropAtDispatch(t, { ...oneCall(), script: [calls('act', 'act'), { text: 'Finished.' }] });
       const executorId = unique();
-      const second = t.watch(first.ids.runId, { executorId });
+      const second = t.watch(runId, { executorId });
       const { callId } = await second.dispatch();
-      const returned = t.watch(first.ids.runId, { executorId: t.executorId, reconnecting: true });
+      const returned = t.watch(runId, { executorId: t.executorId, reconnecting: true });
       await returned.event('toolError');
       await t.submit(second, callId, { ...output('1'), executorId });
       equal("the old executor's dispatches", (await returned.finished()).dispatches, []);
@@ -117,10 +120,7 @@ export const executorCases: ServerCase[] = [
     name: 'executor/release-hands-on-an-unstarted-call',
     rule: 'executor-takeover',
     async run(t) {
-      const first = t.start(oneCall());
-      const { callId } = await first.dispatch();
-      const { runId } = first.ids;
-      await first.drop();
+      const { runId, callId } = await dropAtDispatch(t);
       await t.agents.releaseRun({ runId, executorId: t.executorId });
       like('the dispatch', await t.watch(runId, { executorId: unique() }).dispatch(), { callId });
     },
@@ -129,17 +129,11 @@ export const executorCases: ServerCase[] = [
     name: 'executor/release-leaves-a-started-call-in-doubt',
     rule: 'executor-takeover',
     async run(t) {
-      const first = t.start(oneCall());
-      const { callId } = await first.dispatch();
-      const { runId } = first.ids;
-      await first.drop();
+      const { runId, callId } = await dropAtDispatch(t);
       // Only the executor can say that a call never started.
       await t.agents.releaseRun({ runId, executorId: unique() });
       await t.agents.releaseRun({ runId, executorId: t.executorId, startedCallIds: [callId] });
-      const second = t.watch(runId, { executorId: unique() });
-      await second.next('a tool_error', () => second.all('toolError')[0] ?? second.dispatches[0]);
-      equal("the new executor's dispatches", second.dispatches, []);
-      like('tool_error', (await second.event('toolError')).error, { code: 'outcome_unknown' });
+      await takeOverInDoubt(t, runId);
     },
   },
 ];

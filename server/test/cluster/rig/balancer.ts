@@ -1,4 +1,4 @@
-import { dial, serveTcp } from './tcp.js';
+import { dial, serveTcp } from '../../support/tcp.js';
 
 export const isReady = (url: string) =>
   fetch(`${url}/readyz`, { signal: AbortSignal.timeout(1000) }).then(

@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { dial, serveTcp } from './tcp.js';
+import { dial, serveTcp } from '../../support/tcp.js';
 
 /** `before`: Postgres never hears of the commit. `after`: it commits, and the node never hears of that. */
 export type Moment = 'before' | 'after';

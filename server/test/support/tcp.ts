@@ -20,10 +20,10 @@ export async function serveTcp(handle: (socket: Socket) => void) {
   return { port: (server.address() as AddressInfo).port, cut };
 }
 
-/** The onward connection for `near`. Each ends with the other, after delivering what it was given. */
-export function dial(port: number, near: Socket) {
+/** The onward connection for `near`. While `linked`, each ends with the other, after delivering what it was given. */
+export function dial(port: number, near: Socket, linked = () => true) {
   const far = connect({ port, host: '127.0.0.1', noDelay: true }).on('error', () => {});
-  far.once('close', () => near.destroySoon());
-  near.once('close', () => far.destroySoon());
+  far.once('close', () => linked() && near.destroySoon());
+  near.once('close', () => linked() && far.destroySoon());
   return far;
 }
