@@ -19,7 +19,7 @@ const bridge = (name: string, build, traits: Traits = {}): Adapter => [
   `aiSdk with ${name}`,
   ({ url, apiKey, dispatcher }) =>
     aiSdk({ dispatcher, model: (fetch) => build({ baseURL: `${url}/v1`, apiKey, fetch }) }),
-  { exactJson: false, ...traits },
+  { keyOrder: false, ...traits },
 ];
 
 /** Every qualified provider of the bridge. */

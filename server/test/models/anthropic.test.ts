@@ -140,16 +140,15 @@ describe('requests', () => {
       '{"type":"object","properties":{"prices":{"type":"object","additionalProperties":{"type":"number"}}}}',
       '{"type":"array","items":{"$ref":"#"}}',
       '{"type":"array","items":{}}',
-      '{"const":12345678901234567890}',
     ]) {
       const { output_config, system } = await sent({ outputSchemaJson });
       expect([output_config, system]).toEqual([undefined, expect.stringContaining(outputSchemaJson)]);
     }
   });
 
-  it('asks for a summary without tool calls or an output schema', async () => {
-    const body = await sent({ summary: true, tools: [lookupTool], outputSchemaJson: '{"type":"string"}' });
-    expect([body.tool_choice, body.output_config]).toEqual([{ type: 'none' }, undefined]);
+  it("asks for a summary without the operator's hosted tools", async () => {
+    const model = claude({ params: { tools: [{ type: 'web_search_20260318', name: 'web_search' }] } });
+    expect((await sent({ summary: true }, model)).tool_choice).toEqual({ type: 'none' });
   });
 });
 

@@ -16,17 +16,16 @@ export interface Target {
 }
 
 export interface Traits {
-  /** False where an SDK parses tool input and schemas, which rounds big integers. */
-  readonly exactJson?: boolean;
+  /** False where an SDK parses tool input and schemas, which sorts numeric keys. */
+  readonly keyOrder?: boolean;
   /** False where the dialect's SDK has no signed reasoning. */
   readonly signedReasoning?: boolean;
 }
 
-const BIG = '{"2":1,"1":12345678901234567890123}';
-
 /** What every adapter must do, as seen from the provider's socket. */
 export function modelContract(name: string, build: (target: Target) => Model | Promise<Model>, traits: Traits = {}) {
-  const { exactJson = true, signedReasoning = true } = traits;
+  const { keyOrder = true, signedReasoning = true } = traits;
+  const BIG = `{"2":0.1234567890123456789,"${keyOrder ? 1 : 3}":-12345678901234567890123}`;
 
   describe(`the model contract: ${name}`, () => {
     let provider: Provider;
@@ -206,17 +205,15 @@ export function modelContract(name: string, build: (target: Target) => Model | P
       expect(provider.requests[1].raw).toMatch(/No such order.*:"shipped"/);
     });
 
-    if (exactJson) {
-      it('keeps big integers and key order in schemas, input and output', async () => {
-        provider.reply({ toolCalls: [{ tool: 'lookup', inputJson: BIG }] });
-        const tools = [{ ...lookupTool, inputSchemaJson: `{"type":"object","const":${BIG}}` }];
-        const context = new TestContext();
-        const { parts } = await ask(model, { tools }, context);
-        expect(parts[0].kind.value).toMatchObject({ inputJson: BIG });
-        await ask(model, { tools, messages: [user('Hi'), assistant(...parts), resultOf(parts[0], BIG)] }, context);
-        expect(provider.requests[1].raw.replaceAll('\\', '').split(BIG)).toHaveLength(4);
-      });
-    }
+    it('keeps long numbers and key order in schemas, input and output', async () => {
+      provider.reply({ toolCalls: [{ tool: 'lookup', inputJson: BIG }] });
+      const tools = [{ ...lookupTool, inputSchemaJson: `{"type":"object","const":${BIG}}` }];
+      const context = new TestContext();
+      const { parts } = await ask(model, { tools }, context);
+      expect(parts[0].kind.value).toMatchObject({ inputJson: BIG });
+      await ask(model, { tools, messages: [user('Hi'), assistant(...parts), resultOf(parts[0], BIG)] }, context);
+      expect(provider.requests[1].raw.replaceAll('\\', '').split(BIG)).toHaveLength(4);
+    });
 
     if (signedReasoning) {
       it('puts opaque blocks before naming them, and replays them unchanged', async () => {

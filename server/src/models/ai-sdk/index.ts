@@ -5,6 +5,7 @@ import { ConfigError } from '#client';
 import { ModelInfoSchema, type Prompt, RejectionReason } from '#proto';
 import { isObject, type JsonObject } from '../../json.js';
 import { IMAGE_TYPES, PDF, PLAIN_TEXT, schemaOf } from '../kit/content.js';
+import { parseExact, unmark } from '../kit/exact-json.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import {
   checkOperatorParams,
@@ -87,10 +88,12 @@ export function aiSdk(options: AiSdkOptions): Model {
           unfenced = true;
           reply.fail(UNFENCED);
         };
+        const fetch: Fetch = (url, init) =>
+          transport.fetch(url, typeof init?.body === 'string' ? { ...init, body: unmark(init.body) } : init);
         try {
-          const { stream } = await build(transport.fetch).doStream({ ...call, abortSignal: signal });
+          const { stream } = await build(fetch).doStream({ ...call, abortSignal: signal });
           if (!transport.used) contain();
-          const read = reader(reply);
+          const read = reader(reply, sample.provider);
           if (reply.ended) return await stream.cancel();
           for await (const part of stream) read(part);
         } catch (error) {
@@ -111,7 +114,7 @@ function callOptions(prompt: Prompt, params: JsonObject, model: string, tuning: 
     type: 'function' as const,
     name: tool.name,
     description: tool.description,
-    inputSchema: JSON.parse(schemaOf(tool)),
+    inputSchema: parseExact<JsonObject>(schemaOf(tool)),
   }));
   return {
     ...params,

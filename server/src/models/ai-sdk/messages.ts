@@ -17,6 +17,7 @@ import {
   PLAIN_TEXT,
   resultText,
 } from '../kit/content.js';
+import { parseExact } from '../kit/exact-json.js';
 import type { ModelContext } from '../model.js';
 
 type Content<Side> = Extract<LanguageModelV3Message, { role: Side }>['content'];
@@ -89,7 +90,7 @@ function replyPart(part: Part, load: Load): Content<'assistant'> {
   if (kind.case === 'text' && kind.value.trim()) return [{ ...textPart(kind.value), providerOptions }];
   if (kind.case === 'reasoning') return [{ type: 'reasoning', text: kind.value, providerOptions }];
   if (kind.case !== 'toolCall') return [];
-  const input = JSON.parse(inputOf(kind.value));
+  const input = parseExact(inputOf(kind.value));
   return [{ type: 'tool-call', toolCallId: callIdOf(kind.value), toolName: kind.value.tool, input, providerOptions }];
 }
 

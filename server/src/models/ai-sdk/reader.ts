@@ -5,7 +5,7 @@ import type {
   SharedV3ProviderMetadata,
 } from '@ai-sdk/provider';
 import { FinishReason } from '#proto';
-import { isObject } from '../../json.js';
+import { isObject, tryParse } from '../../json.js';
 import { parts, type TokenCounts } from '../kit/chunks.js';
 import { classify } from '../kit/rejections.js';
 import type { Reply } from '../kit/reply.js';
@@ -27,8 +27,9 @@ interface Block {
 }
 
 /** Reads an AI SDK stream. Parts wait for the end, since some providers close blocks out of order. */
-export function reader(reply: Reply): (part: LanguageModelV3StreamPart) => void {
+export function reader(reply: Reply, provider: string): (part: LanguageModelV3StreamPart) => void {
   const blocks: Block[] = [];
+  const streamedCalls = new Set<string>();
 
   function update(
     kind: Block['kind'],
@@ -59,23 +60,37 @@ export function reader(reply: Reply): (part: LanguageModelV3StreamPart) => void 
         return update(part.type === 'text-end' ? 'text' : 'reasoning', part);
       case 'tool-call': {
         const { toolName: tool, toolCallId: id, input: text, providerMetadata: metadata } = part;
+        // The SDK parses and prints Anthropic input that comes whole, and calls that OpenAI wraps in `parallel`.
+        const reprinted =
+          provider === 'anthropic.messages' ? !streamedCalls.has(id) : metadata?.openai?.parallelToolCall;
+        if (reprinted && isUnsafe(tryParse(text)))
+          return reply.fail(`The AI SDK may have rounded a number for ${tool}`);
         if (!part.providerExecuted) blocks.push({ kind: 'toolCall', tool, id, text, metadata });
         return;
       }
       case 'tool-input-delta':
+        streamedCalls.add(part.id);
         return reply.alive();
       case 'error':
         return report(reply, part.error);
       case 'finish': {
         const { unified, raw } = part.finishReason;
         const reason = raw === 'pause_turn' ? FinishReason.PAUSED : FINISHES[unified];
-        if (!reason) return reply.fail(`The provider did not finish its reply (${raw ?? unified})`);
+        if (!reason) {
+          reply.usage(countsOf(part.usage));
+          return reply.fail(`The provider did not finish its reply (${raw ?? unified})`);
+        }
         for (const block of blocks) emit(reply, block);
         return reply.done(reason, countsOf(part.usage));
       }
     }
   };
 }
+
+const isUnsafe = (value: unknown): boolean =>
+  typeof value === 'object'
+    ? Object.values(value ?? {}).some(isUnsafe)
+    : typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
 
 function emit(reply: Reply, { kind, tool = '', id, text, metadata }: Block): void {
   const opaque = metadata && JSON.stringify(metadata);

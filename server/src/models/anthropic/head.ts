@@ -2,6 +2,7 @@ import { transformJSONSchema } from '@anthropic-ai/sdk/lib/transform-json-schema
 import type { Prompt, PromptTool } from '#proto';
 import { isObject, type JsonObject } from '../../json.js';
 import { schemaOf, withSchemaInWords } from '../kit/content.js';
+import { parseExact } from '../kit/exact-json.js';
 import { listMember, members, str } from '../kit/json.js';
 import { hostedToolsIn, mergeParams, objectParam, type ParamRules } from '../kit/params.js';
 import { describesObject, schemasIn } from '../kit/schemas.js';
@@ -28,7 +29,7 @@ export function head(model: string, operatorParams: JsonObject, prompt: Prompt):
   const generation = generationOf(model);
   const maxTokens = params.max_tokens ?? generation.defaultMaxTokens;
   const { thinking, effort } = thinkingFields(generation, prompt.thinking, Number(maxTokens));
-  const schemaJson = prompt.summary ? '' : prompt.outputSchemaJson;
+  const schemaJson = prompt.outputSchemaJson;
   const schema = schemaJson ? enforceable(schemaJson) : undefined;
   const system = schemaJson && !schema ? withSchemaInWords(prompt.systemPrompt, schemaJson) : prompt.systemPrompt;
   const output = {
@@ -62,11 +63,8 @@ function enforceable(schemaJson: string): JsonObject | undefined {
   const isMap = (schema: JsonObject): boolean =>
     describesObject(schema) &&
     Boolean(!isObject(schema.properties) || schema.additionalProperties || schema.patternProperties);
-  const isRounded = (value: unknown): boolean => Number.isInteger(value) && !Number.isSafeInteger(value);
-  const root = JSON.parse(schemaJson);
-  const lossy = schemasIn(root).some(
-    (schema) => '$ref' in schema || isMap(schema) || [schema.const, schema.enum].flat().some(isRounded),
-  );
+  const root = parseExact<JsonObject>(schemaJson);
+  const lossy = schemasIn(root).some((schema) => '$ref' in schema || isMap(schema));
   try {
     return lossy ? undefined : transformJSONSchema(root);
   } catch {

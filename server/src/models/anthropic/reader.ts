@@ -7,6 +7,7 @@ import type {
 } from '@anthropic-ai/sdk/resources/messages';
 import { FinishReason } from '#proto';
 import { parts, type TokenCounts } from '../kit/chunks.js';
+import { parseExact, printExact } from '../kit/exact-json.js';
 import { extraJson, members, objectOr } from '../kit/json.js';
 import { classify } from '../kit/rejections.js';
 import type { Reply } from '../kit/reply.js';
@@ -41,7 +42,7 @@ export function reader(reply: Reply): EventReader {
   return (data) => {
     const plain = PLAIN_DELTA.exec(data);
     if (plain?.[2]) return extend(reply, opened(open, Number(plain[1])), { type: 'text_delta', text: plain[2] });
-    const event: RawMessageStreamEvent | { type: 'error' | 'ping' } = JSON.parse(data);
+    const event = parseExact<RawMessageStreamEvent | { type: 'error' | 'ping' }>(data);
     switch (event.type) {
       case 'content_block_delta':
         return extend(reply, opened(open, event.index), event.delta);
@@ -117,15 +118,15 @@ function finish(reply: Reply, { block, inputJson }: OpenBlock): void {
     if (text) reply.part(parts.text(text), extraJson(extra));
   } else if (block.type === 'tool_use') {
     const { type: _, id, name, input, caller, ...extra } = block;
-    const call = parts.toolCall(name, inputJson || JSON.stringify(input), id);
+    const call = parts.toolCall(name, inputJson || printExact(input), id);
     reply.part(call, extraJson(caller?.type === 'direct' ? extra : { caller, ...extra }));
   } else if (block.type === 'thinking') {
     // Thinking that was cut off has no signature, and cannot be replayed.
-    reply.part(parts.reasoning(block.thinking), block.signature ? JSON.stringify(block) : undefined);
+    reply.part(parts.reasoning(block.thinking), block.signature ? printExact(block) : undefined);
   } else if (block.type === 'redacted_thinking') {
-    reply.part(parts.reasoning(''), JSON.stringify(block));
+    reply.part(parts.reasoning(''), printExact(block));
   } else {
     const whole = inputJson && `{${members({ ...block, input: null })}"input":${objectOr(inputJson, '{}')}}`;
-    reply.part(parts.hosted(block.type), whole || JSON.stringify(block));
+    reply.part(parts.hosted(block.type), whole || printExact(block));
   }
 }

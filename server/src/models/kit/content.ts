@@ -11,6 +11,7 @@ import {
 import { quote } from '../../errors.js';
 import type { JsonObject } from '../../json.js';
 import type { ModelContext } from '../model.js';
+import { parseExact } from './exact-json.js';
 import { objectOr, str } from './json.js';
 import { Rejected } from './rejections.js';
 
@@ -60,7 +61,7 @@ function refOf({ source }: Attachment): ArtifactRef {
 
 /** What `Reply.part` stored beside a part. */
 export const opaqueOf = ({ opaque }: Part, load: Load): JsonObject =>
-  opaque ? JSON.parse(load(opaque).toString()) : {};
+  opaque ? parseExact(load(opaque).toString()) : {};
 
 export interface AttachedFile {
   readonly name: string;

@@ -2,6 +2,7 @@ import { ConfigError } from '#client';
 import { RejectionReason } from '#proto';
 import { quote } from '../../errors.js';
 import { isObject, type JsonObject, tryParse } from '../../json.js';
+import { parseExact, printExact } from './exact-json.js';
 import { Rejected } from './rejections.js';
 
 /**
@@ -47,12 +48,11 @@ export function mergeParams(operator: JsonObject, json: string, rules: ParamRule
   if (!json) return operator;
   const problem = paramsProblem(json, rules);
   if (problem) throw new Rejected(RejectionReason.PROVIDER_ERROR, problem);
-  return { ...operator, ...JSON.parse(json) };
+  return { ...operator, ...parseExact<JsonObject>(json) };
 }
 
 /** The entries of `params.tools`, as JSON text. */
-export const hostedToolsIn = (tools: unknown): string[] =>
-  Array.isArray(tools) ? tools.map((tool) => JSON.stringify(tool)) : [];
+export const hostedToolsIn = (tools: unknown): string[] => (Array.isArray(tools) ? tools.map(printExact) : []);
 
 /** A param that holds an object, for the adapter to add fields to. */
 export const objectParam = (value: unknown): JsonObject => (isObject(value) ? value : {});

@@ -2,6 +2,7 @@ import type { CompletionUsage } from 'openai/resources/completions';
 import { FinishReason } from '#proto';
 import { isObject, type JsonObject, tryParse } from '../../json.js';
 import { parts } from '../kit/chunks.js';
+import { parseExact, printExact } from '../kit/exact-json.js';
 import { extraJson } from '../kit/json.js';
 import { classify } from '../kit/rejections.js';
 import type { Reply } from '../kit/reply.js';
@@ -78,7 +79,8 @@ export class ChatReader {
 
   readonly read = (data: string): void => {
     if (data === '[DONE]') this.#complete();
-    else this.#take(JSON.parse(data));
+    // Some servers send a call's arguments as an object.
+    else this.#take(data.includes('"arguments"') ? parseExact(data) : JSON.parse(data));
   };
 
   /** Not every server sends `[DONE]`. An empty finish reason proves nothing here, since some put one on each chunk. */
@@ -155,7 +157,7 @@ export class ChatReader {
     const json = delta.function?.arguments ?? '';
     call.id ||= delta.id ?? '';
     call.name ||= delta.function?.name ?? '';
-    call.json += isObject(json) ? JSON.stringify(json) : json;
+    call.json += isObject(json) ? printExact(json) : json;
     call.extra ??= delta.extra_content;
     this.#reply.alive();
   }

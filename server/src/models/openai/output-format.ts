@@ -19,8 +19,8 @@ function suitsStrictMode(schema: JsonObject): boolean {
  * or else in the system prompt. The API takes only an object schema.
  */
 export function outputFormat(prompt: Prompt, native = true): { system: string; format?: string } {
-  const { systemPrompt, outputSchemaJson, summary } = prompt;
-  if (!outputSchemaJson || summary) return { system: systemPrompt };
+  const { systemPrompt, outputSchemaJson } = prompt;
+  if (!outputSchemaJson) return { system: systemPrompt };
   const schema = tryParse(outputSchemaJson);
   if (!native || !isObject(schema) || schema.type !== 'object') {
     return { system: withSchemaInWords(systemPrompt, outputSchemaJson) };

@@ -130,7 +130,8 @@ export type Prompt = Message<"fenceline.v1.Prompt"> & {
   outputSchemaJson: string;
 
   /**
-   * It asks for a compaction summary, not for an answer.
+   * It asks for a compaction summary, not for an answer, and has no tools or
+   * output schema.
    *
    * @generated from field: bool summary = 6;
    */
