@@ -16,7 +16,7 @@ export interface Model {
    */
   send(request: ModelRequest, context: ModelContext, options?: CallOptions): AsyncIterable<ModelChunk>;
   /** Says what is wrong with an agent's params, if anything, so that its run is refused before it starts. */
-  paramsProblem?(paramsJson: string): string | undefined;
+  paramsProblem?(paramsJson: string): string | undefined | Promise<string | undefined>;
   /** Required when `info.lookup` is set. Fenced like `send`. */
   lookup?(
     requestId: string,

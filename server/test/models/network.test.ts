@@ -29,6 +29,14 @@ describe.for([
     ]);
   });
 
+  it('withholds them too if the environment changes before the first send', async () => {
+    vi.stubEnv(`${prefix}_BASE_URL`, baseUrl);
+    const early = model();
+    vi.stubEnv(`${prefix}_BASE_URL`, 'http://127.0.0.1:1').stubEnv(`${prefix}_CUSTOM_HEADERS`, 'X-Gateway: hunter2');
+    await ask(early);
+    expect(provider.requests[0].headers).not.toHaveProperty('x-gateway');
+  });
+
   it('asks for a reply that is not compressed', async () => {
     await ask(model());
     expect(provider.requests[0].headers['accept-encoding']).toBe('identity');

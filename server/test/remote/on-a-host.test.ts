@@ -143,6 +143,15 @@ describe('anthropic() behind serveModel', () => {
     expect(provider.requests.map(({ raw }) => raw.length > 20_000_000)).toEqual([true]);
   });
 
+  test('refuses params that the model does not take before the run starts', async () => {
+    const { provider } = await start();
+    const run = (params) => new Agent({ ...host.connection, model: 'served', params }).run('Hello');
+    const { code, message, runId } = await run({ temperature: 1 }).catch((error) => error);
+    expect([code, message, runId]).toEqual(['invalid_params', expect.stringContaining('"temperature"'), undefined]);
+    await run({ max_tokens: 9 });
+    expect(provider.requests.map(({ body }) => body.max_tokens)).toEqual([9]);
+  });
+
   test("closes the provider's connection when the run is aborted", async () => {
     const { provider, agent } = await start();
     provider.reply({ text: 'Hel', fault: 'stall' });

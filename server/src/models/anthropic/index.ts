@@ -1,10 +1,9 @@
-import { BaseAnthropic } from '@anthropic-ai/sdk/client';
 import { create } from '@bufbuild/protobuf';
 import { ModelInfoSchema } from '#proto';
 import { fencedSend } from '../kit/fenced-send.js';
 import { checkOperatorParams, paramsProblem, publicParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
-import { checkKey, destinationOf, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
+import { checkKey, destinationOf, endpoint, type ProviderOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
 import { generationOf } from './generations.js';
 import { head, paramRules } from './head.js';
@@ -20,19 +19,15 @@ export type AnthropicOptions = ProviderOptions;
  */
 export function anthropic(options: AnthropicOptions): Model {
   const { model, dispatcher } = options;
-  const destination = destinationOf(options, 'ANTHROPIC', 'https://api.anthropic.com');
-  const apiKey = checkKey(destination.apiKey, 'ANTHROPIC_API_KEY');
+  const { baseURL, apiKey: given, headers } = destinationOf(options, 'ANTHROPIC', 'https://api.anthropic.com');
+  const apiKey = checkKey(given, 'ANTHROPIC_API_KEY');
   const params = checkOperatorParams(options.params ?? {}, paramRules);
   const secrets = Object.values(options.headers ?? {});
-  const client = new BaseAnthropic({
-    ...sdkOptions,
-    // Always a string: without one, the SDK looks for credentials on disk and exchanges tokens.
-    apiKey,
-    baseURL: destination.baseURL,
-    defaultHeaders: destination.headers(apiKey),
-    openTelemetry: false,
+  const post = endpoint('/v1/messages', async () => {
+    const { BaseAnthropic } = await import('@anthropic-ai/sdk/client');
+    // The key is always a string: without one, the SDK looks for credentials on disk and exchanges tokens.
+    return new BaseAnthropic({ apiKey, baseURL, defaultHeaders: headers(apiKey), openTelemetry: false });
   });
-  const post = endpoint(client, '/v1/messages');
   const render = bodyRenderer({ head: (prompt) => head(model, params, prompt), history: () => new AnthropicHistory() });
   const { contextTokens, maxOutputTokens, defaultMaxTokens } = generationOf(model);
 

@@ -42,66 +42,49 @@ export interface Destination {
   readonly baseURL: string;
   /** `apiKey`, or the environment's key if this is the environment's address. */
   readonly apiKey: string | undefined;
-  /** `headers`, less those that the SDK would add from an environment that describes another address. */
+  /**
+   * `headers`, less those that the SDK would add from an environment that describes another address.
+   * Call it as the client is built, so that both see the same environment.
+   */
   headers(key: string | undefined): Record<string, string | null>;
 }
 
 /** What the environment holds for a provider goes only to the address that the environment gives it. */
 export function destinationOf(options: ProviderOptions, prefix: string, officialUrl: string): Destination {
   const variable = (name: string): string | undefined => process.env[`${prefix}_${name}`];
-  const defaultUrl = variable('BASE_URL')?.trim() || officialUrl;
-  const baseURL = checkBaseUrl(options.baseUrl || defaultUrl, `${prefix}_BASE_URL`);
-  const elsewhere = !sameOrigin(defaultUrl, baseURL);
-  const withheld = elsewhere ? (variable('CUSTOM_HEADERS')?.match(/^[^:\n]+(?=:)/gm) ?? []) : [];
+  const defaultUrl = (): string => variable('BASE_URL')?.trim() || officialUrl;
+  const baseURL = checkBaseUrl(options.baseUrl || defaultUrl(), `${prefix}_BASE_URL`);
+  const elsewhere = (): boolean => !sameOrigin(defaultUrl(), baseURL);
+  const withheld = (): string[] => (elsewhere() && variable('CUSTOM_HEADERS')?.match(/^[^:\n]+(?=:)/gm)) || [];
   return {
     baseURL,
-    apiKey: options.apiKey ?? (elsewhere ? undefined : variable('API_KEY')),
+    apiKey: options.apiKey ?? (elsewhere() ? undefined : variable('API_KEY')),
     headers: (key) => ({
-      ...Object.fromEntries(withheld.map((name) => [name.trim(), null])),
-      ...((elsewhere || !key) && { authorization: key ? `Bearer ${key}` : null }),
+      ...Object.fromEntries(withheld().map((name) => [name.trim(), null])),
+      ...((elsewhere() || !key) && { authorization: key ? `Bearer ${key}` : null }),
       ...options.headers,
     }),
   };
 }
 
-/** Client options for either SDK. */
-export const sdkOptions = {
-  maxRetries: 0,
-  // At `debug`, which an environment variable can select, the SDKs print whole requests.
-  logLevel: 'off',
-  // One client serves every send, so each request brings its own fenced `fetch`.
-  fetch: (url: string | URL | Request, init?: RequestInit & { fetch?: Fetch }): Promise<Response> =>
-    init?.fetch?.(url, init) ?? Promise.reject(new Error('The SDK made a request outside a send')),
-} as const;
-
-interface SdkRequest {
-  readonly body?: BodyInit;
-  readonly fetchOptions?: object;
-}
-
 /** The part of Anthropic's and OpenAI's clients that is the same. */
 interface SdkClient {
-  post(path: string, options: object): { asResponse(): Promise<Response> };
-  buildRequest(options: object, retry?: object): Promise<{ req: RequestInit; url: string; timeout: number }>;
-  fetchWithTimeout(url: string, init: RequestInit | undefined, ...rest: never[]): Promise<Response>;
+  buildRequest(options: object): Promise<{ req: RequestInit; url: string }>;
 }
 
-const JSON_BODY = { 'content-type': 'application/json' };
-
 /**
- * Turns a client into a function that posts a body to one path, through that send's fenced `fetch`.
- * Two of the client's public methods are replaced, since they cost a third of a step's CPU time.
+ * Posts a body to one path, through that send's fenced `fetch`. The vendor's client only writes the
+ * URL and headers, so it cannot retry or redirect. It is large, and `load` waits for the first send.
  */
-export function endpoint(client: SdkClient, path: string): (body: Uint8Array, fetch: Fetch) => Promise<Response> {
-  const build = client.buildRequest.bind(client);
-  let first: ReturnType<typeof build> | undefined;
-  // With a fixed key and no retries, the URL and headers never change.
-  client.buildRequest = async ({ body, fetchOptions, ...options }: SdkRequest, retry) => {
-    first ??= build({ ...options, body: new Uint8Array(), headers: JSON_BODY }, retry);
-    const built = await first;
-    return { ...built, req: { ...built.req, body, ...fetchOptions } };
+export function endpoint(
+  path: string,
+  load: () => Promise<SdkClient>,
+): (body: Uint8Array, fetch: Fetch) => Promise<Response> {
+  const blank = { method: 'post', path, body: new Uint8Array(), headers: { 'content-type': 'application/json' } };
+  let built: ReturnType<SdkClient['buildRequest']> | undefined;
+  return async (body, fetch) => {
+    built ??= load().then((client) => client.buildRequest(blank));
+    const { url, req } = await built;
+    return fetch(url, { method: 'POST', headers: req.headers, body: body as BodyInit });
   };
-  // The SDK's timer and signals are not needed: the host keeps the deadlines, and the transport aborts.
-  client.fetchWithTimeout = (url, init) => sdkOptions.fetch(url, { ...init, method: 'POST' });
-  return (body, fetch) => client.post(path, { body, fetchOptions: { fetch } }).asResponse();
 }

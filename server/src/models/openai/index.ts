@@ -1,12 +1,11 @@
 import { create } from '@bufbuild/protobuf';
-import { OpenAI } from 'openai/client';
 import { ConfigError } from '#client';
 import { ModelInfoSchema } from '#proto';
 import { IMAGE_TYPES, PDF, PLAIN_TEXT } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import { checkOperatorParams, mergeParams, paramsProblem, publicParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
-import { checkKey, destinationOf, endpoint, type ProviderOptions, sameOrigin, sdkOptions } from '../kit/sdk.js';
+import { checkKey, destinationOf, endpoint, type ProviderOptions, sameOrigin } from '../kit/sdk.js';
 import type { Model } from '../model.js';
 import { chat } from './chat.js';
 import { isOpenAiModel, limitsOf } from './generations.js';
@@ -24,17 +23,31 @@ const OPENAI_URL = 'https://api.openai.com/v1';
 /**
  * A model of OpenAI's, or of a compatible server. The key and base URL default to
  * `OPENAI_API_KEY` and `OPENAI_BASE_URL`. That key never goes to a different `baseUrl`, which gets
- * `apiKey` or no key at all; only OpenAI's own address needs one. Throws `ConfigError` for a missing key, a bad URL or reserved `params`.
+ * `apiKey` or no key at all; only OpenAI's own address needs one. Throws `ConfigError` for a
+ * missing key, a bad URL or reserved `params`.
  */
 export function openai(options: OpenAiOptions): Model {
   const { model, dispatcher, accepts = [...IMAGE_TYPES, PDF, PLAIN_TEXT] } = options;
-  const { client, official } = connect(options);
+  const { baseURL, apiKey, headers } = destinationOf(options, 'OPENAI', OPENAI_URL);
+  const official = sameOrigin(OPENAI_URL, baseURL);
+  const key = apiKey?.trim() || official ? checkKey(apiKey, 'OPENAI_API_KEY') : undefined;
   const api = options.api ?? (official || isOpenAiModel(model) ? 'responses' : 'chat');
   if (api !== 'responses' && api !== 'chat') throw new ConfigError('invalid_api', 'api must be "responses" or "chat"');
   const dialect = api === 'chat' ? chat : responses;
   const params = checkOperatorParams(options.params ?? {}, dialect.paramRules);
   const secrets = Object.values(options.headers ?? {});
-  const post = endpoint(client, dialect.path);
+  const post = endpoint(dialect.path, async () => {
+    const { OpenAI } = await import('openai/client');
+    return new OpenAI({
+      // The SDK insists on a key even when its header is removed.
+      apiKey: key ?? 'none',
+      adminAPIKey: null,
+      baseURL,
+      defaultHeaders: headers(key),
+      // The environment's organization and project belong with the environment's key.
+      ...((!key || key !== process.env.OPENAI_API_KEY?.trim()) && { organization: null, project: null }),
+    });
+  });
   const render = bodyRenderer({
     head: (prompt) => dialect.head(model, mergeParams(params, prompt.paramsJson, dialect.paramRules), prompt),
     history: () => dialect.history(accepts),
@@ -62,21 +75,4 @@ export function openai(options: OpenAiOptions): Model {
         reader.end?.();
       }),
   };
-}
-
-function connect(options: OpenAiOptions): { client: OpenAI; official: boolean } {
-  const { baseURL, apiKey, headers } = destinationOf(options, 'OPENAI', OPENAI_URL);
-  const official = sameOrigin(OPENAI_URL, baseURL);
-  const key = apiKey?.trim() || official ? checkKey(apiKey, 'OPENAI_API_KEY') : undefined;
-  const client = new OpenAI({
-    ...sdkOptions,
-    // The SDK insists on a key even when its header is removed.
-    apiKey: key ?? 'none',
-    adminAPIKey: null,
-    baseURL,
-    defaultHeaders: headers(key),
-    // The environment's organization and project belong with the environment's key.
-    ...((!key || key !== process.env.OPENAI_API_KEY?.trim()) && { organization: null, project: null }),
-  });
-  return { client, official };
 }

@@ -23,8 +23,13 @@ export const decoder =
   (bytes: Buffer): MessageShape<Schema> =>
     fromBinary(schema, new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength));
 
-/** Lets a large request cross a slow link without a round trip for every 64 KiB. */
-export const channelOptions = { 'grpc-node.flow_control_window': 4 * 1024 * 1024 };
+/** For both ends of a connection. */
+export const channelOptions = {
+  // Lets a large request cross a slow link without a round trip for every 64 KiB.
+  'grpc-node.flow_control_window': 4 * 1024 * 1024,
+  // Finds a peer that vanished. gRPC servers hang up on a client that pings more often than every five minutes.
+  'grpc.keepalive_time_ms': 310_000,
+};
 
 /** Whether a token survives the trip in a header unchanged. */
 export const isHeaderSafe = (token: string): boolean => /^[\x21-\x7e]+$/.test(token);

@@ -43,7 +43,7 @@ export async function remote({ url, token }: RemoteOptions): Promise<Model> {
   }
   const peer = new Peer(address, token);
   const { info } = await peer.unary(rpc.getInfo, {}, { timeoutMs: QUICK_MS }).catch((error) => {
-    throw unavailable(scrub(describeFailure(url, error), [token]));
+    throw unavailable(describeFailure(url, error, [token]));
   });
   if (!info?.name || !info.adapter) throw unavailable(`The adapter at ${url} left its name or adapter out of GetInfo`);
   return new RemoteModel({ ...info, remote: true }, peer, url, token);
@@ -65,6 +65,12 @@ class RemoteModel implements Model {
     this.#token = token;
   }
 
+  /** An adapter that does not answer has no objection; the send then reports its outage. */
+  async paramsProblem(paramsJson: string): Promise<string | undefined> {
+    const answer = await this.#peer.unary(rpc.getInfo, { paramsJson }, { timeoutMs: QUICK_MS }).catch(() => undefined);
+    return answer?.paramsProblem ? scrub(answer.paramsProblem, [this.#token]) : undefined;
+  }
+
   async *send(
     request: ModelRequest,
     context: ModelContext,
@@ -73,6 +79,7 @@ class RemoteModel implements Model {
     signal?.throwIfAborted();
     const { requestId, attempt, bytes: prompt } = request;
     const grant = grantOf(context);
+    const tokens = [this.#token, grant.token];
     const stream = this.#peer.stream(rpc.send, { requestId, attempt, prompt, context: grant }, traceparent);
     let open = true;
     const leave = (): void => {
@@ -90,7 +97,7 @@ class RemoteModel implements Model {
         signal?.throwIfAborted();
         if (done) throw new Error('the stream ended without a done or rejected chunk');
         const { kind } = chunk;
-        if (kind.case === 'rejected') kind.value.message = scrub(kind.value.message, [this.#token, grant.token]);
+        if (kind.case === 'rejected') kind.value.message = scrub(kind.value.message, tokens);
         finished = kind.case === 'done' || kind.case === 'rejected';
         yield chunk;
       }
@@ -98,7 +105,7 @@ class RemoteModel implements Model {
       // A broken stream is not cancelled: the adapter may still get the reply, for a lookup to find.
       open = false;
       signal?.throwIfAborted();
-      throw new Error(scrub(describeFailure(this.#url, error), [this.#token, grant.token]));
+      throw new Error(describeFailure(this.#url, error, tokens));
     } finally {
       signal?.removeEventListener('abort', leave);
       if (finished) awaitTrailers(stream);
@@ -135,7 +142,7 @@ class RemoteModel implements Model {
 
   async cancel(requestId: string): Promise<void> {
     await this.#peer.unary(rpc.cancel, { requestId }, { timeoutMs: QUICK_MS }).catch((error) => {
-      throw new Error(scrub(describeFailure(this.#url, error), [this.#token]));
+      throw new Error(describeFailure(this.#url, error, [this.#token]));
     });
   }
 }
@@ -154,9 +161,10 @@ function awaitTrailers({ messages, cancel }: ServerStream<ModelChunk>): void {
   );
 }
 
-function describeFailure(url: string, error: unknown): string {
+/** An adapter's words reach events and logs, and it may have quoted the request's tokens. */
+function describeFailure(url: string, error: unknown, tokens: string[]): string {
   const { code, details } = failureOf(error);
   if (code === grpcStatus.UNAUTHENTICATED) return `The adapter at ${url} refused its token`;
   if (code === grpcStatus.DEADLINE_EXCEEDED) return `The adapter at ${url} did not answer in time`;
-  return `The adapter at ${url} failed: ${details || grpcStatus[code]}`;
+  return `The adapter at ${url} failed: ${scrub(details, tokens) || grpcStatus[code]}`;
 }

@@ -3,6 +3,7 @@ import { status } from '@grpc/grpc-js';
 import { LRUCache } from 'lru-cache';
 import {
   type CancelRequest,
+  type GetInfoRequest,
   type GetInfoResponseSchema,
   type LookupRequest,
   type LookupResponseSchema,
@@ -39,8 +40,9 @@ export class OutlivingService {
     this.#outcomes = new LRUCache({ ttl: holdMs, ttlAutopurge: true, maxSize: holdBytes, sizeCalculation: sizeOf });
   }
 
-  getInfo(): MessageInitShape<typeof GetInfoResponseSchema> {
-    return { info: { ...this.#model.info, lookup: true } };
+  async getInfo({ paramsJson }: GetInfoRequest): Promise<MessageInitShape<typeof GetInfoResponseSchema>> {
+    const paramsProblem = paramsJson && (await this.#model.paramsProblem?.(paramsJson));
+    return { info: { ...this.#model.info, lookup: true }, paramsProblem };
   }
 
   async *send(request: SendRequest, signal: AbortSignal): AsyncIterable<ModelChunk> {

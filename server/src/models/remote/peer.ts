@@ -81,8 +81,6 @@ function clientFor({ origin, protocol, hostname, port }: URL): Client {
     'grpc.service_config_disable_resolution': 1,
     'grpc.use_local_subchannel_pool': 1,
     'grpc.client_idle_timeout_ms': 30_000,
-    // Finds a dead connection. gRPC servers hang up on a client that pings more often than every five minutes.
-    'grpc.keepalive_time_ms': 310_000,
   });
   clients.set(origin, client);
   return client;

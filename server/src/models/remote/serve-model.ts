@@ -52,7 +52,7 @@ export async function serveModel(model: Model, options: ServeModelOptions): Prom
     interceptors: [requireToken(token)],
   });
   const { getInfo, send, lookup, cancel } = ModelService.method;
-  addUnary(server, getInfo, () => service.getInfo());
+  addUnary(server, getInfo, (request) => service.getInfo(request));
   addStream(server, send, (request, signal) => service.send(request, signal));
   addUnary(server, lookup, (request, signal) => service.lookup(request, signal));
   addUnary(server, cancel, (request) => service.cancel(request));

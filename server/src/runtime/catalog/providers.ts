@@ -1,7 +1,7 @@
 import { quote, Refusal } from '../../errors.js';
 import type { Model } from '../../models/model.js';
 
-/** The SDKs are large, so each loads on first use. */
+/** Each adapter loads on first use, to keep an idle server small. */
 export const providers = {
   anthropic: {
     prefix: 'claude-',

@@ -39,7 +39,7 @@ export async function resolvePin(
   );
   checkSettings(limits, settings);
   const model = await catalog.model(tenant, settings.model, provider?.apiKey ? provider : undefined);
-  const problem = settings.paramsJson && model.paramsProblem?.(settings.paramsJson);
+  const problem = settings.paramsJson && (await model.paramsProblem?.(settings.paramsJson));
   if (problem) throw new Refusal('invalid_params', problem);
   const { info } = model;
   const pin = create(PinSchema, { settings, model: info, agent });
