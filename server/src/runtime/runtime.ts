@@ -105,7 +105,7 @@ export class Runtime {
   private async join(): Promise<void> {
     const { node, drivers, lease } = this;
     if (!node.database.shared) await endAllLeases(node.database);
-    await lease.run();
+    await untilAvailable(node.database, () => lease.run());
     node.peers.listen(drivers);
     const polling = node.database.shared
       ? [pollHeads(drivers), renewRelays(drivers), releaseStreams(drivers, lease)]

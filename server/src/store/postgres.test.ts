@@ -1,4 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, inject, onTestFinished, test } from 'vitest';
+import { DatabaseLink } from '../../test/cluster/rig/database-link.js';
 import { hasPostgres } from '../../test/support/databases.js';
 import { createDatabase, sql } from '../../test/support/postgres.js';
 import { migrate } from './migrate.js';
@@ -58,6 +60,22 @@ describe.skipIf(!hasPostgres)('a Postgres that is set up otherwise', () => {
       const waiting = "select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
       await expect.poll(() => sql(url, waiting), { timeout: 6000 }).toEqual([]);
     });
+  });
+
+  test('is waited for, however slow a statement is, and not once its connection has died', async () => {
+    // One database each, since a slow statement excuses every wait beside it.
+    const link = new DatabaseLink();
+    const [slow, cutOff] = [open(await createDatabase(server)), open(await link.to(await createDatabase(server)))];
+    await Promise.all([1, 2, 3].map(() => cutOff.query('select 1')));
+    link.silence();
+    const [slept, lost] = await Promise.allSettled([slow.query('select pg_sleep(4)'), cutOff.query('select 1')]);
+    expect(slept.status).toBe('fulfilled');
+    expect(lost).toMatchObject({
+      reason: { code: 'unavailable', cause: { message: expect.stringContaining('terminated') } },
+    });
+    // As a retry does, it lets the pool hear that the other two were dropped.
+    await sleep(10);
+    await expect(cutOff.query('select 1')).resolves.toHaveLength(1);
   });
 
   test('is not blamed for a value that cannot be sent', async () => {

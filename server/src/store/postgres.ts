@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { type Database, databaseUnavailable, type Queryable, type Transaction } from './database.js';
+import { Watchdog } from './watchdog.js';
 
 export interface PostgresOptions {
   readonly url: string;
@@ -25,7 +26,23 @@ export function openPostgres({ url, listenUrl = url }: PostgresOptions): Databas
   const closing = new AbortController();
   const pool = newPool(url, POOL_SIZE, QUERY_TIMEOUT_MS);
   const reservedPool = newPool(url, 1, RESERVED_TIMEOUT_MS);
+  const reserved: Queryable = { query: (sql, params) => rowsOf(reservedPool.query(sql, params)) };
+  const watchdog = new Watchdog(pool, reserved);
   let listener: pg.Client | undefined;
+
+  async function withConnection<T>(work: (connection: Transaction) => Promise<T>): Promise<T> {
+    const client = await pool.connect().catch(classify);
+    const query: Queryable['query'] = (sql, params) => rowsOf(watchdog.watch(client, client.query(sql, params)));
+    try {
+      const result = await work({ query, script: async (sql) => void (await query(sql)) });
+      client.release();
+      return result;
+    } catch (error) {
+      // Dropping the connection rolls back, whatever state it is in.
+      client.release(true);
+      throw error;
+    }
+  }
 
   async function keepListening(channels: readonly string[], onMessage: (payload: string) => void): Promise<void> {
     while (!closing.signal.aborted) {
@@ -46,31 +63,24 @@ export function openPostgres({ url, listenUrl = url }: PostgresOptions): Databas
   }
 
   return {
-    ...queryable(pool),
     shared: true,
-    reserved: queryable(reservedPool),
+    reserved,
     closed: closing.signal,
-    async transaction(work) {
-      const client = await pool.connect().catch(classify);
-      const script: Transaction['script'] = async (sql) => void (await client.query(sql).catch(classify));
-      try {
+    query: (sql, params) => withConnection(({ query }) => query(sql, params)),
+    transaction: (work) =>
+      withConnection(async (transaction) => {
         // A frozen node must not hold locks for long.
-        await script(`${BEGIN}; set local idle_in_transaction_session_timeout = '10s'`);
-        const result = await work({ ...queryable(client), script });
-        await script('commit');
-        client.release();
+        await transaction.script(`${BEGIN}; set local idle_in_transaction_session_timeout = '10s'`);
+        const result = await work(transaction);
+        await transaction.script('commit');
         return result;
-      } catch (error) {
-        // Dropping the connection rolls back, whatever state it is in.
-        client.release(true);
-        throw error;
-      }
-    },
+      }),
     listen: (channels, onMessage) => void keepListening(channels, onMessage),
     async close() {
       closing.abort();
       void listener?.end();
       await Promise.all([pool.end(), reservedPool.end()]);
+      watchdog.stop();
     },
   };
 }
@@ -92,9 +102,7 @@ function newPool(url: string, max: number, timeoutMs: number): pg.Pool {
     .on('connect', (client) => client.on('error', ignore));
 }
 
-const queryable = (client: pg.Pool | pg.PoolClient): Queryable => ({
-  query: (sql, params) => client.query(sql, params).then(({ rows }) => rows, classify),
-});
+const rowsOf = <Row>(answer: Promise<pg.QueryResult>): Promise<Row[]> => answer.then(({ rows }) => rows, classify);
 
 /** Whether the same statement would fail again. A fatal error is about the connection, not the statement. */
 function isFinal(error: unknown): boolean {

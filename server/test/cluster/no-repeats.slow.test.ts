@@ -9,6 +9,7 @@ import { type Cluster, LONG_LEASE_MS, MODEL, routes, startCluster } from './rig/
 import { calling, countedTool, record, steps } from './rig/runs.js';
 
 const DEFAULT_LEASE_MS = 5000;
+const QUERY_TIMEOUT_MS = 60_000;
 const ONE_CHARGE = ['step 1.1', 'I will charge.', 'tool_call', 'tool_result', 'step 2.1', 'Paid.', 'done end_turn'];
 const script = steps(calling('charge'), { text: 'Paid.' });
 
@@ -88,6 +89,19 @@ describe.for(routes)('no model call or tool repeats, $route', ({ route, missing 
     await sleep(500);
     late.link.down = false;
     await held.finish();
+  });
+
+  it('when every database connection goes silent, which is noticed long before a query times out', async ({
+    annotate,
+  }) => {
+    const cluster = await startCluster({ route, script, size: 1 });
+    const held = await holdRuns(cluster);
+    const startedAt = performance.now();
+    cluster.nodes[0].link.silence();
+    await held.finish();
+    const tookMs = Math.round(performance.now() - startedAt);
+    await annotate(`finished after ${tookMs} ms`);
+    expect(tookMs).toBeLessThan(QUERY_TIMEOUT_MS * 0.75);
   });
 
   it('when a node joins, and stays for longer than a lease', async () => {

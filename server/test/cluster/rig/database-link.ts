@@ -21,6 +21,7 @@ export class DatabaseLink {
   /** How many commits the node has sent. */
   commits = 0;
   private trap?: Trap;
+  private silences = 0;
   private readonly ports: { cut(): void }[] = [];
 
   /** Returns the URL that reaches `url` over this link. */
@@ -37,6 +38,11 @@ export class DatabaseLink {
     for (const port of this.ports) port.cut();
   }
 
+  /** The connections that it has now carry nothing more, and nobody is told. */
+  silence() {
+    this.silences++;
+  }
+
   /** Breaks the connection at a commit, after letting `skip` of them pass. `onBreak` runs before the node can notice. */
   breakCommit(moment: Moment, skip = 0, onBreak = () => {}) {
     return new Promise<void>((resolve) => {
@@ -45,17 +51,20 @@ export class DatabaseLink {
   }
 
   private forward(node: Socket, postgres: Socket) {
+    const { silences } = this;
     let trap: Trap | undefined;
     const spring = () => {
       trap?.spring();
       node.destroy();
     };
     node.on('data', (bytes) => {
+      if (this.silences > silences) return;
       if (bytes.includes(COMMIT)) trap = this.trapForCommit();
       if (trap?.moment === 'before') spring();
       else postgres.write(bytes);
     });
     postgres.on('data', (bytes) => {
+      if (this.silences > silences) return;
       if (!trap) node.write(bytes);
       else if (bytes.includes(COMMITTED)) spring();
     });
