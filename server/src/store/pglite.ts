@@ -1,6 +1,9 @@
 /** PGlite, with what it lacks to hold data that matters. */
+import { once } from 'node:events';
 import { closeSync, fsyncSync, mkdirSync, openSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
+import { Worker } from 'node:worker_threads';
 import { PGlite, types } from '@electric-sql/pglite';
 import { NodeFS } from '@electric-sql/pglite/nodefs';
 
@@ -15,6 +18,10 @@ const BYTES = {
   serializers: { [types.BYTEA]: (bytes: Uint8Array) => `\\x${Buffer.from(bytes).toString('hex')}` },
   parsers: { [types.BYTEA]: (text: string) => Buffer.from(text.slice(2), 'hex') },
 };
+
+/** In a thread of its own, whose end gives back most of the memory that it takes. */
+const INITDB = `const { draft, pglite } = require('node:worker_threads').workerData;
+  require(pglite).PGlite.create(draft).then((postgres) => postgres.close()).then(() => process.exit(0))`;
 
 /** The status with which Postgres unwinds after an ordinary error. */
 const LONGJMP = 100;
@@ -65,7 +72,9 @@ export async function initialise(folder: string): Promise<void> {
   const draft = `${folder}.new`;
   rmSync(draft, { recursive: true, force: true });
   mkdirSync(draft, { mode: 0o700 });
-  await (await PGlite.create(draft)).close();
+  const workerData = { draft, pglite: createRequire(import.meta.url).resolve('@electric-sql/pglite') };
+  const [status] = await once(new Worker(INITDB, { eval: true, workerData, execArgv: [] }), 'exit');
+  if (status !== 0) throw new Error(`The embedded database could not be made in ${draft}`);
   for (const path of readdirSync(draft, { recursive: true, encoding: 'utf8' })) syncPath(join(draft, path));
   syncPath(draft);
   renameSync(draft, folder);
