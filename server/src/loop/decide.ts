@@ -6,7 +6,7 @@ import { startQueued } from './inputs.js';
 import { interruptModel } from './model-outcome.js';
 import { type LogRecord, note, record, runDone, runFailed, stepEnded, stepStarted } from './records.js';
 import { setAside } from './set-aside.js';
-import type { Reply, RunState, SessionState } from './state.js';
+import { callsOf, type Reply, type RunState, type SessionState } from './state.js';
 import type { Surroundings } from './surroundings.js';
 
 /** Records to append, after which the loop decides again; or what the session waits for. */
@@ -56,6 +56,8 @@ function fatalError(
     };
   }
   if (!pin?.agent || world.hasHostAgent(pin.agent)) return undefined;
+  // Reading a run must not end it: the agent may be back before anyone decides.
+  if (callsOf(run).find(({ phase }) => phase !== 'finished')?.phase === 'asked') return undefined;
   return { code: 'unknown_agent', message: `The agent "${pin.agent}" is no longer configured` };
 }
 

@@ -2,6 +2,7 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { Agent, connect, tool, withAttachments } from '#client';
+import { RunState } from '#proto';
 import { createHost } from '../../src/index.js';
 import { freshDatabase, hasPostgres } from '../support/databases.js';
 import { startHost } from '../support/host.js';
@@ -17,6 +18,13 @@ async function withoutPort(options) {
   const host = await createHost({ env: await freshDatabase(), logger: pino({ level: 'silent' }), ...options });
   onTestFinished(host.close);
   return host.transport;
+}
+
+async function waitingRun({ connection }) {
+  const stream = new Agent({ ...connection, agent: 'a' }).stream('Go');
+  for await (const { type } of stream) if (type === 'permission_request') break;
+  stream.detach();
+  return stream.runId;
 }
 
 test('function tools run on the host, with no port, as they would in a client', async () => {
@@ -69,17 +77,23 @@ test('agents are listed by name, in pages', async () => {
   });
 });
 
-test('a waiting run whose agent was removed ends with unknown_agent', async () => {
-  const first = await startHost({ agents: { a: calling([['add', { a: 1 }]], { tools: [add], ...asking }) } });
-  const stream = new Agent({ ...first.connection, agent: 'a' }).stream('Go');
-  for await (const { type } of stream) if (type === 'permission_request') break;
-  stream.detach();
+test('a run whose agent was removed outlasts being read while it waits, and fails if it must go on', async () => {
+  const agents = { a: calling([['add', { a: 1 }]], { tools: [add], ...asking }) };
+  const first = await startHost({ agents });
+  const [early, late] = [await waitingRun(first), await waitingRun(first)];
   await first.close();
+  const approve = ({ connection }, runId) =>
+    new Agent({ ...connection, onPermission: () => ({ approved: true }) }).attach(runId).result();
 
-  const second = await startHost({ storage: first.storage });
-  onTestFinished(second.close);
-  const resumed = new Agent({ ...second.connection, onPermission: () => ({ approved: true }) });
-  await expect(resumed.attach(await stream.runId).result()).rejects.toMatchObject({ code: 'unknown_agent' });
+  const misconfigured = await startHost({ storage: first.storage });
+  onTestFinished(misconfigured.close);
+  expect((await misconfigured.clients.agents.getRun({ runId: late })).run.state).toBe(RunState.WAITING);
+  await expect(approve(misconfigured, early)).rejects.toMatchObject({ code: 'unknown_agent' });
+  await misconfigured.close();
+
+  const mended = await startHost({ storage: first.storage, agents });
+  onTestFinished(mended.close);
+  expect((await approve(mended, late)).text).toBe('11');
 });
 
 test.skipIf(!hasPostgres)(
@@ -90,16 +104,10 @@ test.skipIf(!hasPostgres)(
     onTestFinished(updated.close);
     const stale = await startHost({ storage: updated.storage });
     onTestFinished(stale.close);
-    async function waitingRun() {
-      const stream = new Agent({ ...updated.connection, agent: 'a' }).stream('Go');
-      for await (const { type } of stream) if (type === 'permission_request') break;
-      stream.detach();
-      return stream.runId;
-    }
 
     const viaStale = new Agent({ ...stale.connection, onPermission: () => ({ approved: true }) });
-    expect(await viaStale.attach(await waitingRun())).toMatchObject({ text: '11', stopReason: 'end_turn' });
-    const runId = await waitingRun();
+    expect(await viaStale.attach(await waitingRun(updated))).toMatchObject({ text: '11', stopReason: 'end_turn' });
+    const runId = await waitingRun(updated);
     await stale.clients.agents.abortRun({ runId });
     expect((await viaStale.watch(runId)).stopReason).toBe('aborted');
   },
