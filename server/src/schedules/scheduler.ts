@@ -86,26 +86,29 @@ export class Scheduler implements Chore {
     if (schedule.running) return skip(OccurrenceOutcome.SKIPPED_OVERLAP, 'An earlier run had not ended');
     try {
       await startOccurrence(this.drivers, schedule, { dueAt, missed, advance });
-      this.outages.delete(schedule.agent);
+      this.outages.delete(outageOf(schedule));
       return true;
     } catch (error) {
       if (!(error instanceof Refusal) || isUnavailable(error)) throw error;
-      if (TRANSIENT.includes(error.code) && this.worthRetrying(schedule.agent)) return false;
+      if (TRANSIENT.includes(error.code) && this.worthRetrying(outageOf(schedule))) return false;
       logger.warn({ schedule: schedule.name, code: error.code }, `A scheduled run was refused: ${error.message}`);
       return skip(OccurrenceOutcome.FAILED, `${error.code}: ${error.message}`);
     }
   }
 
-  private worthRetrying(agent: string): boolean {
+  private worthRetrying(name: string): boolean {
     const { scheduleRetryMs } = this.drivers.node.timing;
     const nowMs = Date.now();
-    const outage = this.outages.get(agent);
+    const outage = this.outages.get(name);
     // A refusal long after the last one begins a new outage.
     const sinceMs = outage && nowMs - outage.lastMs < scheduleRetryMs + 60_000 ? outage.sinceMs : nowMs;
-    this.outages.set(agent, { sinceMs, lastMs: nowMs });
+    this.outages.set(name, { sinceMs, lastMs: nowMs });
     return nowMs - sinceMs < scheduleRetryMs;
   }
 }
+
+/** One tenant's limit is no reason to give up on another's schedules. */
+const outageOf = ({ agent, tenant }: DueSchedule): string => `${agent} ${tenant}`;
 
 function missedBefore(dueAt: Date, first: Date, timetable: Timetable): OccurrenceRow[] {
   if (first >= dueAt) return [];

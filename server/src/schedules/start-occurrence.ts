@@ -19,7 +19,7 @@ const OVERTAKEN = new Error('The schedule changed');
  * if another node or caller got there first. Throws what the run is refused with.
  */
 export async function startOccurrence(drivers: Drivers, schedule: ScheduleRow, start: Start): Promise<void> {
-  const { database, limits } = drivers.node;
+  const { database, limits, load } = drivers.node;
   const { key: scheduleKey, tenant, name, agent, input } = schedule;
   const { dueAt, requestKey, advance, missed = [] } = start;
 
@@ -38,8 +38,10 @@ export async function startOccurrence(drivers: Drivers, schedule: ScheduleRow, s
   }
 
   const request = create(RunAgentRequestSchema, { agent, prompt: input, metadata: { schedule: name } });
+  const caller = { tenant, tokenId: `schedule:${name}` };
+  load.admitRun(tenant, drivers);
   try {
-    (await startRun(drivers, { tenant, tokenId: `schedule:${name}` }, request, commit)).close();
+    (await load.opening(tenant, 1, () => startRun(drivers, caller, request, commit))).close();
   } catch (error) {
     if (error !== OVERTAKEN) throw error;
   }

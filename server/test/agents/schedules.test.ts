@@ -136,6 +136,18 @@ test('an occurrence whose agent is gone is recorded as failed, and starts no run
   expect((await node.clients.agents.listRuns({})).runs).toEqual([]);
 });
 
+test("a schedule's runs count against its tenant's limit, and one that is due waits for room", async () => {
+  const stuck = { model: 'scripted', params: { script: [{ delayMs: 600_000 }] } };
+  const node = await start({ agents: { ...agents, stuck }, limits: { runsPerTenant: 1 } });
+  await node.put('hog', { agent: 'stuck', paused: true });
+  await node.put('daily');
+  const { runId } = (await node.schedules.triggerSchedule({ name: 'hog' })).occurrence;
+  expect(await codeOf(node.schedules.triggerSchedule({ name: 'daily' }))).toBe('overloaded');
+  setClock('2027-03-01T09:00Z');
+  await node.clients.agents.abortRun({ runId });
+  await node.finished('daily', 1);
+});
+
 test('triggers that race under one request id start one run, and the history is bounded and paged', async () => {
   const node = await start({ limits: { scheduleHistory: 3 } });
   await node.put('manual', { paused: true });
