@@ -13,7 +13,6 @@ export interface HostCall {
   readonly tool: string;
   readonly inputJson: string;
   readonly tenant: string;
-  readonly sessionId: string;
   readonly runId: string;
   readonly callId: string;
   readonly idempotencyKey: string;

@@ -7,6 +7,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Agent } from '#client';
 import { loadConfig } from '../../src/config/config.js';
 import { toolNameOf } from '../../src/tools/mcp/specs.js';
+import { eventually } from '../support/async.js';
 import { scratchFolder } from '../support/databases.js';
 import { startHost } from '../support/host.js';
 import {
@@ -31,12 +32,14 @@ async function start(server, calls, options = {}) {
   const asked = [];
   const onPermission = ({ tool }) => ({ approved: asked.push(tool) > 0 });
   const tools = async () => (await node.clients.host.listAgents({})).agents[0].settings?.tools.tools;
+  const agentNamed = (agent) => new Agent({ ...node.connection, agent, onPermission });
   return {
     ...node,
+    agentNamed,
     asked,
     tools,
     log: () => log.join(''),
-    agent: new Agent({ ...node.connection, agent: 'worker', onPermission }),
+    agent: agentNamed('worker'),
   };
 }
 
@@ -118,6 +121,24 @@ test('a server that dies in a call is restarted, and only a read is repeated', a
   expect(events()).toEqual(['read', 'read', 'paid']);
   expect(log()).toContain('"retryInMs":250');
   await expect.poll(tools, WAIT).toContainEqual(expect.objectContaining({ name: 'added', dangerous: true }));
+});
+
+test('a child that hangs is restarted, even behind a launcher that leaves it running', async () => {
+  const { server: direct, events } = ledger();
+  const server = { ...direct, command: 'sh', args: ['-c', '"$@"; exit', 'sh', direct.command, ...direct.args] };
+  onTestFinished(() => void process.kill(Number(events()[0]), 'SIGKILL'));
+  const agents = Object.fromEntries(
+    ['freeze', 'whose'].map((tool) => [tool, calling([[tool]], { ...asking, mcpServers: ['mcp'] })]),
+  );
+  const { agentNamed, log } = await start(server, [], { agents, timing: { mcpConnectMs: 5000 } });
+  // The same short limit is on the child's start, which a busy machine can miss.
+  const answers = () => eventually(async () => expect((await agentNamed('whose').run('Go')).text).toBe('default'));
+  await answers();
+  const stream = agentNamed('freeze').stream('Go');
+  await expect.poll(events, WAIT).toHaveLength(1);
+  stream.abort();
+  await expect.poll(log, WAIT).toContain('its connection was lost');
+  await answers();
 });
 
 test('runs are refused until a server has been reached, which is tried with backoff', async () => {

@@ -31,7 +31,6 @@ export async function runHostTool(
     tool: call.tool,
     inputJson: call.inputJson,
     tenant: log.tenant,
-    sessionId: log.id,
     runId: runIdOf(log.id, turn),
     callId: call.id,
     idempotencyKey: idempotencyKeyOf(log, call),

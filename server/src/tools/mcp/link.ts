@@ -1,13 +1,13 @@
 /** The only file that loads the MCP SDK. */
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import {
   CallToolResultSchema,
-  ErrorCode,
   ListToolsResultSchema,
   McpError,
   type Tool,
@@ -38,6 +38,7 @@ export class Link {
   readonly lost: Promise<void>;
   alive = true;
   private readonly client = new Client({ name: 'fenceline', version });
+  private readonly calls = new Set<Promise<unknown>>();
   private probing?: Promise<void>;
 
   constructor(
@@ -74,41 +75,47 @@ export class Link {
   }
 
   /** One attempt. Throws only `Undelivered`. */
-  async call(
-    name: string,
-    input: Record<string, unknown>,
-    { idempotencyKey, traceparent, signal }: HostCall,
-  ): Promise<ToolReport> {
+  async call(name: string, input: Record<string, unknown>, call: HostCall): Promise<ToolReport> {
     const { endpoint } = this;
     if (!this.alive) throw new Undelivered('its connection was lost');
+    // Not `callTool`, which turns a result that misses its output schema into an error, after the effect.
+    const params = { name, arguments: input, _meta: metaOf(call) };
+    const options = { signal: call.signal, timeout: NO_TIMEOUT_MS };
+    const answer = this.client.request({ method: 'tools/call', params }, CallToolResultSchema, options);
+    this.calls.add(answer);
     try {
-      // Not `callTool`, which turns a result that misses its output schema into an error, after the effect.
-      const params = { name, arguments: input, _meta: { 'fenceline/idempotencyKey': idempotencyKey, traceparent } };
-      const options = { signal, timeout: NO_TIMEOUT_MS };
-      const result = await this.client.request({ method: 'tools/call', params }, CallToolResultSchema, options);
-      return reportOf(result, endpoint.secrets);
+      return reportOf(await answer, endpoint.secrets);
     } catch (error) {
+      // A call that was given up is the only sign of a server that hangs.
+      if (call.signal.aborted) void this.probe();
       const reason = reasonOf(error, endpoint);
       if (this.alive && error instanceof McpError) return { outcome: { case: 'error', value: reason } };
       await this.probing;
       if (wasTurnedAway(error)) throw new Undelivered(reason);
       const value = `The MCP server ${endpoint.name} gave no answer (${reason}). The call's effect may or may not have happened.`;
       return { outcome: { case: 'unknown', value } };
+    } finally {
+      this.calls.delete(answer);
     }
   }
 
   async close(): Promise<void> {
     this.alive = false;
     await this.client.close();
+    // The SDK waits for a child's pipes to close, and one that a launcher started can outlive it and hold them.
+    this.client.transport?.onclose?.();
   }
 
-  /** Closes the link if the server has gone, or has forgotten the session. */
+  /** Closes the link if the server has gone, hangs, or has forgotten the session. */
   private async probe(): Promise<void> {
     if (!this.alive || this.probing) return;
-    this.probing = this.client.ping({ timeout: this.endpoint.connectMs }).then(
-      () => {},
-      (error) => (error instanceof McpError && error.code !== ErrorCode.RequestTimeout ? undefined : this.close()),
+    const answered = this.client.ping({ timeout: NO_TIMEOUT_MS }).then(
+      () => true,
+      (error) => error instanceof McpError,
     );
+    // A server that does one thing at a time answers only after the calls that came before.
+    const overdue = Promise.allSettled(this.calls).then(() => sleep(this.endpoint.connectMs, false, { ref: false }));
+    this.probing = Promise.race([answered, overdue]).then((well) => (well ? undefined : this.close()));
     await this.probing;
     this.probing = undefined;
   }
@@ -134,6 +141,15 @@ export class Link {
     return transport;
   }
 }
+
+/** What a function tool finds in its context. */
+const metaOf = ({ tenant, runId, callId, idempotencyKey, traceparent }: HostCall): Record<string, unknown> => ({
+  'fenceline/tenant': tenant,
+  'fenceline/runId': runId,
+  'fenceline/callId': callId,
+  'fenceline/idempotencyKey': idempotencyKey,
+  traceparent,
+});
 
 const causeCodeOf = (error: unknown): string | undefined =>
   ((error as Error | undefined)?.cause as NodeJS.ErrnoException | undefined)?.code;
