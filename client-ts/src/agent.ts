@@ -125,16 +125,12 @@ export class Agent<Output = unknown> {
   }
 
   #follow(plan: Omit<RunPlan<Output>, 'connection' | 'output' | 'onClose'>): Run<Output> {
-    const onClose = (unfinishedRunId?: string): void => {
-      this.#runs.delete(run);
-      if (unfinishedRunId) plan.executor?.park(unfinishedRunId);
-    };
     const run: Run<Output> = new Run({
       ...plan,
       connection: this.#connection,
       output: this.#options.output,
       afterTurn: this.#afterTurn,
-      onClose,
+      onClose: () => this.#runs.delete(run),
     });
     this.#runs.add(run);
     return run;

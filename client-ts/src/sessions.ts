@@ -44,6 +44,8 @@ export async function deleteSession(
   sessionId: string,
   options: ConnectionOptions & CheckpointOptions = {},
 ): Promise<void> {
+  // Any other value would be sent as some text, and pass for a session that is missing.
+  if (typeof sessionId !== 'string') throw invalid('sessionId', 'a string');
   const connection = new Connection(options);
   const checkpoint = checkpointsOf(options)?.of(sessionId, connection, options);
   await connection.call(({ sessions }, call) => sessions.deleteSession({ sessionId }, call));

@@ -24,7 +24,8 @@ const windowBytes = 4 * 1024 * 1024;
 export class ExchangeStream {
   readonly #session: ClientHttp2Session;
   readonly #stream: ClientHttp2Stream;
-  #closed = false;
+  /** Destroys the socket. A destroyed session only ends it, and a connect that hangs would keep the process alive. */
+  readonly #closing = new AbortController();
 
   constructor(
     { url, token }: Address,
@@ -32,7 +33,8 @@ export class ExchangeStream {
   ) {
     const { origin, pathname } = new URL(`${url}/${AgentService.typeName}/${AgentService.method.exchange.name}`);
     const fail = (error: unknown): void => this.close(FencelineError.from(error));
-    this.#session = connect(origin, { settings: { initialWindowSize: windowBytes } });
+    const options = { settings: { initialWindowSize: windowBytes }, signal: this.#closing.signal };
+    this.#session = connect(origin, options);
     this.#session.on('error', fail).on('connect', () => this.#closed || this.#session.setLocalWindowSize(windowBytes));
     this.#session.unref();
     this.#stream = this.#session.request({
@@ -65,6 +67,10 @@ export class ExchangeStream {
       .on('close', () => fail('the connection closed'));
   }
 
+  get #closed(): boolean {
+    return this.#closing.signal.aborted;
+  }
+
   /** Sends encoded ExchangeRequests as one: concatenated protobuf messages merge. */
   write(requests: readonly Uint8Array[]): void {
     if (!this.#closed) this.#stream.write(envelope(requests));
@@ -72,7 +78,7 @@ export class ExchangeStream {
 
   close(error: FencelineError): void {
     if (this.#closed) return;
-    this.#closed = true;
+    this.#closing.abort();
     this.#session.destroy();
     this.listener.closed(error);
   }

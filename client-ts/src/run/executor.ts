@@ -24,8 +24,8 @@ export class Executor {
   readonly #open = new Map<string, OpenCall>();
   /** Settles when every dispatch so far has been answered. */
   #work: Promise<unknown> | undefined;
-  /** Set once it has given its run back, after which its id must start nothing. */
-  #release: Promise<void> | undefined;
+  /** Set once it has given up its calls or its run, after which nothing may attach under its id. */
+  #retired: Promise<void> | undefined;
 
   constructor(
     private readonly connection: Connection,
@@ -42,7 +42,7 @@ export class Executor {
   static resume(runId: string, connection: Connection, tools: ReadonlyMap<string, Tool>): Executor {
     const previous = parked.get(runId);
     if (!previous) return new Executor(connection, tools);
-    if (previous.#release) return new Executor(connection, tools, randomId(), previous.#release);
+    if (previous.#retired) return new Executor(connection, tools, randomId(), previous.#retired);
     if (previous.tools !== tools && previous.#open.size > 0) return new Executor(connection, tools);
     parked.delete(runId);
     return previous.tools === tools ? previous : new Executor(connection, tools, previous.id);
@@ -64,8 +64,10 @@ export class Executor {
     await work;
     if (this.tools.size === 0 || parked.get(runId) !== this || work !== this.#work) return;
     const value = { runId, executorId: this.id, startedCallIds: [...this.#started] };
-    this.#release ??= this.connection.offer({ case: 'releaseRun', value });
-    await this.#release;
+    this.#retired ??= this.connection.offer({ case: 'releaseRun', value });
+    // No event will settle these, and their reports may be large.
+    this.#open.clear();
+    await this.#retired;
   }
 
   /** Rejects if the result can never be delivered. */
@@ -100,7 +102,9 @@ export class Executor {
     if (call && !call.report) call.execution.stop(new DOMException(why ?? 'The call is over', 'AbortError'));
   }
 
-  settleAll(why: string): void {
+  /** Stops every call without the server's word, so the server may still take them to be in flight. */
+  giveUp(why: string): void {
+    this.#retired ??= Promise.resolve();
     for (const callId of this.#open.keys()) this.settle(callId, why);
   }
 

@@ -9,6 +9,9 @@ export interface FrameListener {
   failed(error: FencelineError): void;
 }
 
+/** A stream that breaks sooner than this after its acceptance, with no event, has not ended an outage. */
+const steadyMs = 1000;
+
 /** A run's frames, across any number of connections. The opening call is repeated until it is accepted. */
 export class Follower implements Sink {
   /** The run's last event has arrived. */
@@ -16,6 +19,7 @@ export class Follower implements Sink {
   #runId = '';
   #cursor = '';
   #outage: Outage | undefined;
+  #acceptedAt: number | undefined;
   #closed = false;
   #cancel: (() => void) | undefined;
 
@@ -42,10 +46,11 @@ export class Follower implements Sink {
     const { kind, cursor } = frame;
     if (kind.case === 'event') {
       this.#cursor = cursor;
+      this.#outage = undefined;
       this.complete = kind.value.kind.case === 'done' || kind.value.kind.case === 'error';
     } else if (kind.case === 'accepted') {
       this.#runId = kind.value.runId;
-      this.#outage = undefined;
+      this.#acceptedAt = performance.now();
       this.connection.reached = true;
       this.connection.heartbeatMs = kind.value.heartbeatMs || this.connection.heartbeatMs;
     }
@@ -56,7 +61,9 @@ export class Follower implements Sink {
     if (this.#closed) return;
     // A server that sheds load should not get the same new run again; its caller decides.
     const shed = error?.code === 'overloaded' && this.opening.case === 'runAgent' && !this.#runId && !this.#outage;
-    this.#outage ??= newOutage();
+    const steady = this.#acceptedAt !== undefined && performance.now() - this.#acceptedAt > steadyMs;
+    if (steady || !this.#outage) this.#outage = newOutage();
+    this.#acceptedAt = undefined;
     const cause = error ?? new FencelineError('unreachable', 'the stream ended before the run');
     const next = shed ? cause : this.connection.afterFailure(cause, this.#outage);
     if (typeof next !== 'number') {

@@ -28,8 +28,8 @@ export interface RunPlan<Output> {
   readonly events?: EventQueue;
   /** Once the run has ended; its result and the end of its events wait for this. */
   readonly afterTurn?: () => Promise<void>;
-  /** Called once. With `unfinishedRunId`, the run goes on without this caller. */
-  onClose(unfinishedRunId?: string): void;
+  /** Called once, when this caller no longer follows the run. */
+  onClose(): void;
 }
 
 /** This process's part in one run: it follows the frames, answers those that ask for something, and sums up. */
@@ -60,7 +60,7 @@ export class Run<Output> implements FrameListener {
   readonly abort = (): void => {
     if (this.#aborting || this.#follower.complete) return;
     this.#aborting = true;
-    this.plan.executor?.settleAll('The run was aborted');
+    this.plan.executor?.giveUp('The run was aborted');
     // Without a run id yet, this waits for the acceptance: the request may have been recorded already.
     this.#sendAbort();
   };
@@ -90,8 +90,12 @@ export class Run<Output> implements FrameListener {
     if (this.#closed) return;
     const error = thrown instanceof Error ? thrown : new Error(String(thrown));
     if (error instanceof FencelineError && this.#run) Object.assign(error, { runId: error.runId ?? this.#run.runId });
-    if (error instanceof FencelineError && error.code === 'run_not_found') this.plan.executor?.settleAll(error.message);
-    this.#close(this.#run?.runId);
+    const { opening, executor } = this.plan;
+    // An attach that was never accepted must not lose the executor that it resumed.
+    const runId = opening.case === 'watchRun' ? opening.value.runId : this.#run?.runId;
+    if (error instanceof FencelineError && error.code === 'run_not_found') executor?.giveUp(error.message);
+    else if (runId) executor?.park(runId);
+    this.#close();
     this.plan.events?.end(error);
     this.#accepted.reject(error);
     this.#result.reject(error);
@@ -190,11 +194,11 @@ export class Run<Output> implements FrameListener {
     events?.end();
   }
 
-  #close(unfinishedRunId?: string): void {
+  #close(): void {
     this.#closed = true;
     this.#follower.close();
     this.plan.signal?.removeEventListener('abort', this.abort);
-    this.plan.onClose(unfinishedRunId);
+    this.plan.onClose();
   }
 }
 

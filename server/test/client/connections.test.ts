@@ -152,8 +152,22 @@ onBothPaths(
       const caller = proxied([call('ping')], { tools: [tool({ name: 'ping', handler })], reconnectTimeoutMs: 100 });
       const error = await caller.run('go').catch((error) => error);
       expect(error).toMatchObject({ code: 'unreachable', message: expect.stringContaining('Lost') });
+      await expect(caller.attach(error.runId).result()).rejects.toMatchObject({ code: 'unreachable' });
       proxy.down = false;
       expect((await caller.attach(error.runId)).text).toBe('kept');
+      expect(handler).toHaveBeenCalledOnce();
+    });
+
+    test('a call that was given up for an abort that never arrived is not started again', async () => {
+      const handler = vi.fn().mockImplementationOnce(() => {
+        proxy.down = true;
+        proxy.cut();
+        caller.abort();
+      });
+      const options = { tools: [tool({ name: 'pay', handler })], reconnectTimeoutMs: 100 };
+      const caller = proxied([call('pay')], options);
+      const { runId } = await caller.run('go').catch((error) => error);
+      expect(outcomes(await agent([], { tools: options.tools }).attach(runId))).toEqual(['outcome_unknown']);
       expect(handler).toHaveBeenCalledOnce();
     });
 

@@ -113,6 +113,7 @@ onBothPaths({ agents: { clerk } }, ({ agent, server, options }) => {
       const newer = await agent().run('hi', { metadata });
       const listed = async () => (await collect(listSessions({ ...options(), metadata }))).map(({ id }) => id);
       expect(await listed()).toEqual([newer.sessionId, older.id]);
+      await expect(deleteSession(older, options())).rejects.toMatchObject({ code: 'invalid_option' });
       await deleteSession(older.id, options());
       expect(await listed()).toEqual([newer.sessionId]);
     });
