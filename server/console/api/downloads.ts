@@ -1,8 +1,7 @@
-import { toJson } from '@bufbuild/protobuf';
 import { sha256 } from '@noble/hashes/sha2.js';
 import { bytesToHex, utf8ToBytes } from '@noble/hashes/utils.js';
-import { type ArtifactRef, type ExportSessionResponse, ExportSessionResponseSchema } from '#proto';
-import { escapeUnit } from '../ui/exact-json.js';
+import type { ArtifactRef, Session } from '#proto';
+import { SnapshotLines } from '../../../client-ts/src/snapshot-lines.js';
 import { api } from './sign-in.js';
 
 export async function readArtifact(ref: ArtifactRef): Promise<BlobPart[]> {
@@ -13,22 +12,15 @@ export async function readArtifact(ref: ArtifactRef): Promise<BlobPart[]> {
 
 /** The session as a snapshot file, which `Session.resume` reads from a `checkpointDir`. */
 export async function readSnapshot(sessionId: string): Promise<BlobPart[]> {
-  const lines: string[] = [];
-  let checksum = '';
-  const add = (value: unknown): void => {
-    const json = JSON.stringify(value);
-    checksum = bytesToHex(sha256(utf8ToBytes(checksum + json)));
-    lines.push(`${json.replace(/[\x7f-\uffff]/g, escapeUnit)}\n`);
-  };
-  add({ format: 'fenceline-snapshot', version: 1 });
-  let session: ExportSessionResponse | undefined;
-  for await (const response of api().sessions.exportSession({ sessionId })) {
-    if (response.item.case === 'session') session = response;
-    else add(toJson(ExportSessionResponseSchema, response));
+  const lines = new SnapshotLines((text) => bytesToHex(sha256(utf8ToBytes(text))));
+  const body = [lines.header()];
+  let session: Session | undefined;
+  for await (const { item } of api().sessions.exportSession({ sessionId })) {
+    if (item.case === 'session') session = item.value;
+    else body.push(lines.item(item));
   }
-  if (session) add(toJson(ExportSessionResponseSchema, session));
-  add({ sha256: checksum });
-  return lines;
+  if (!session) throw new Error('The server exported no session');
+  return [...body, lines.end(session)];
 }
 
 /** Whatever the bytes claim to be, they get a type that no browser opens as a page. */

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { importSession, Session } from '#client';
-import { header } from '../../../client-ts/src/node/snapshot/format.js';
+import { header } from '../../../client-ts/src/snapshot-lines.js';
 import { LOG_FORMAT } from '../../src/store/append.js';
 import { freshDatabase } from '../support/databases.js';
 import { startHost, type TestHost } from '../support/host.js';

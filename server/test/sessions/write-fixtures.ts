@@ -4,7 +4,7 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { exportSession, Session, tool } from '#client';
-import { header } from '../../../client-ts/src/node/snapshot/format.js';
+import { header } from '../../../client-ts/src/snapshot-lines.js';
 import { scripted } from '../../src/index.js';
 import { LOG_FORMAT } from '../../src/store/append.js';
 import { startHost } from '../support/host.js';

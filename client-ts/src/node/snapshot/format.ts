@@ -1,12 +1,9 @@
-/** A snapshot is JSON Lines: a header, an export's artifacts and messages, its session, and a checksum. */
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { FencelineError } from '../../errors.js';
 import type { Message } from '../../gen/fenceline/v1/content_pb.js';
-import type { ExportSessionResponse, Session } from '../../gen/fenceline/v1/session_pb.js';
+import type { Session } from '../../gen/fenceline/v1/session_pb.js';
 
-export const header = { format: 'fenceline-snapshot', version: 1 };
-
-export type Item = ExportSessionResponse['item'];
+export const sha256Hex = (text: string): string => hash('sha256', text);
 
 /** All that adding to a snapshot needs to know of it. */
 export interface Summary {
@@ -17,14 +14,6 @@ export interface Summary {
   readonly lastPiece?: Message;
   readonly artifacts: ReadonlySet<string>;
 }
-
-/** It is chained, so that it can be carried on, and covers values, so that an editor's spacing does not count. */
-export const nextChecksum = (checksum: string, value: unknown): string =>
-  createHash('sha256').update(checksum).update(JSON.stringify(value)).digest('hex');
-
-/** ASCII only, which survives any code page and any Unicode normalisation. */
-export const lineOf = (value: unknown): string =>
-  `${JSON.stringify(value).replace(/[\x7f-\uffff]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`)}\n`;
 
 export const snapshotError = (
   fault: 'truncated' | 'edited' | 'foreign' | 'newer' | 'inaccessible',

@@ -1,21 +1,23 @@
 import { createReadStream } from 'node:fs';
 import { fromJson, type JsonObject } from '@bufbuild/protobuf';
 import type { Message } from '../../gen/fenceline/v1/content_pb.js';
-import { ExportSessionResponseSchema, type Session } from '../../gen/fenceline/v1/session_pb.js';
-import { header, type Item, lineOf, nextChecksum, type Summary, snapshotError } from './format.js';
+import { ExportSessionResponseSchema } from '../../gen/fenceline/v1/session_pb.js';
+import { header, type Item, SnapshotLines } from '../../snapshot-lines.js';
+import { type Summary, sha256Hex, snapshotError } from './format.js';
 
 /** Reads a whole snapshot, and throws unless it is intact. Items reach `onItem` before that is known. */
 export async function readSnapshot(file: string, onItem?: (item: Item) => Promise<void>): Promise<Summary> {
   const artifacts = new Set<string>();
-  let checksum = '';
+  const lines = new SnapshotLines(sha256Hex);
   let lastPiece: Message | undefined;
   let summary: Summary | undefined;
   let sealed = false;
   for await (const { text, number, start, terminated } of linesOf(file)) {
     const value = parseObject(text);
+    const { checksum } = lines;
     const edited = (problem: string): Error => snapshotError('edited', file, `was changed: line ${number} ${problem}`);
     if (sealed) throw edited('follows the checksum');
-    if (!value && !terminated && (checksum || lineOf(header).startsWith(text))) break;
+    if (!value && !terminated && (checksum || JSON.stringify(header).startsWith(text))) break;
     if (!checksum) {
       checkHeader(file, value);
     } else if (value && 'sha256' in value) {
@@ -24,19 +26,15 @@ export async function readSnapshot(file: string, onItem?: (item: Item) => Promis
     } else {
       const item = value && decode(value);
       if (!item?.case || summary) throw edited('is not what a snapshot holds there');
-      if (item.case === 'session') summary = summarize(item.value, start);
+      if (item.case === 'session') summary = { session: item.value, bytes: start, checksum, lastPiece, artifacts };
       if (item.case === 'message') lastPiece = item.value;
       if (item.case === 'artifact') artifacts.add(item.value.ref?.sha256 ?? '');
       await onItem?.(item);
     }
-    checksum = nextChecksum(checksum, value);
+    lines.count(value);
   }
   if (!summary || !sealed) throw snapshotError('truncated', file, 'is cut short: it ends before its checksum');
   return summary;
-
-  function summarize(session: Session, bytes: number): Summary {
-    return { session, bytes, checksum, lastPiece, artifacts };
-  }
 }
 
 function checkHeader(file: string, value: JsonObject | undefined): void {

@@ -1,11 +1,12 @@
 import { constants, renameSync, statSync } from 'node:fs';
 import { copyFile, type FileHandle, mkdir, open, rm, truncate } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { create, toJson } from '@bufbuild/protobuf';
+import { toJson } from '@bufbuild/protobuf';
 import { ArtifactRefSchema, type Message } from '../../gen/fenceline/v1/content_pb.js';
-import { ExportSessionResponseSchema, type Session } from '../../gen/fenceline/v1/session_pb.js';
+import type { ArtifactPiece, Session } from '../../gen/fenceline/v1/session_pb.js';
 import { randomId } from '../../random-id.js';
-import { header, type Item, lineOf, nextChecksum, type Summary } from './format.js';
+import { type Item, SnapshotLines } from '../../snapshot-lines.js';
+import { type Summary, sha256Hex } from './format.js';
 
 /** A snapshot as it was last seen on disk. */
 export interface Stored extends Summary {
@@ -24,10 +25,10 @@ const FLUSH_CHARS = 1024 * 1024;
 export class SnapshotDraft {
   readonly #path: string;
   readonly #artifacts: Set<string>;
+  readonly #lines: SnapshotLines;
   #handle: FileHandle | undefined;
   #unwritten = '';
   #bytes: number;
-  #checksum: string;
   #lastPiece: Message | undefined;
 
   constructor(
@@ -37,23 +38,22 @@ export class SnapshotDraft {
     this.#path = `${file}.${randomId()}.tmp`;
     this.#artifacts = new Set(base?.artifacts);
     this.#bytes = base?.bytes ?? 0;
-    this.#checksum = base?.checksum ?? '';
+    this.#lines = new SnapshotLines(sha256Hex, base?.checksum);
     this.#lastPiece = base?.lastPiece;
-    if (!base) this.#addLine(header);
+    if (!base) this.#append(this.#lines.header());
   }
 
   async add(item: Item): Promise<void> {
     if (item.case === 'message') this.#lastPiece = item.value;
-    if (item.case === 'artifact') this.#artifacts.add(item.value.ref?.sha256 ?? '');
-    this.#addLine(jsonOf(item));
+    if (item.case === 'artifact') this.#addArtifact(item.value);
+    else this.#append(this.#lines.item(item));
     if (this.#unwritten.length > FLUSH_CHARS) await this.#flush();
   }
 
   /** Resolves to nothing, and leaves the file alone, if another writer has replaced it meanwhile. */
   async commit(session: Session): Promise<Stored | undefined> {
-    const body = { bytes: this.#bytes, checksum: this.#checksum, lastPiece: this.#lastPiece };
-    await this.add({ case: 'session', value: session });
-    this.#addLine({ sha256: this.#checksum });
+    const body = { bytes: this.#bytes, checksum: this.#lines.checksum, lastPiece: this.#lastPiece };
+    this.#append(this.#lines.end(session));
     const handle = await this.#flush();
     await handle.sync();
     await handle.close();
@@ -70,11 +70,16 @@ export class SnapshotDraft {
     await rm(this.#path, { force: true });
   }
 
-  #addLine(value: unknown): void {
-    const line = lineOf(value);
-    this.#unwritten += line;
-    this.#bytes += line.length;
-    this.#checksum = nextChecksum(this.#checksum, value);
+  /** Protobuf's own base64 is written in JavaScript, and takes seconds over a large artifact. */
+  #addArtifact({ ref, data }: ArtifactPiece): void {
+    this.#artifacts.add(ref?.sha256 ?? '');
+    const artifact = { ref: ref && toJson(ArtifactRefSchema, ref), data: Buffer.from(data).toString('base64') };
+    this.#append(this.#lines.line({ artifact }));
+  }
+
+  #append(text: string): void {
+    this.#unwritten += text;
+    this.#bytes += text.length;
   }
 
   async #flush(): Promise<FileHandle> {
@@ -93,12 +98,4 @@ export class SnapshotDraft {
     }
     return open(this.#path, 'a', 0o600);
   }
-}
-
-function jsonOf(item: Item): unknown {
-  if (item.case !== 'artifact')
-    return toJson(ExportSessionResponseSchema, create(ExportSessionResponseSchema, { item }));
-  // Protobuf's own base64 is written in JavaScript, and takes seconds over a large artifact.
-  const { ref, data } = item.value;
-  return { artifact: { ref: ref && toJson(ArtifactRefSchema, ref), data: Buffer.from(data).toString('base64') } };
 }
