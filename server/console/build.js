@@ -14,7 +14,7 @@ const { output } = await build({
   transform: { define: { 'process.env.NODE_ENV': '"production"' } },
   // Libraries mark their files "use client", which means nothing here.
   checks: { moduleLevelDirective: false },
-  output: { file: target('console.js'), minify: true, comments: { legal: true } },
+  output: { file: target('console.js'), minify: true, comments: { legal: true, annotation: false } },
 });
 
 const sheets = (await readdir(source('styles'))).sort().map((name) => readFile(source(`styles/${name}`)));

@@ -1,7 +1,7 @@
-import { useQuery } from '@tanstack/react-query';
+import { useInfiniteQuery, useQuery } from '@tanstack/react-query';
 import { type ReactNode, useState } from 'react';
 import { Link } from 'wouter';
-import { type Run, WaitReason } from '#proto';
+import { type ListRunsResponse, type Run, WaitReason } from '#proto';
 import { live } from '../api/queries.js';
 import { api } from '../api/sign-in.js';
 import { Approval } from '../ui/approval.js';
@@ -11,26 +11,15 @@ import { Empty, Page, Pending } from '../ui/page.js';
 import { runPath } from '../ui/status.js';
 import { Time } from '../ui/time.js';
 
-const INBOX_SIZE = 50;
+const PAGE_SIZE = 50;
 
-interface Inbox {
-  readonly runs?: readonly Run[];
-  readonly more: boolean;
-  readonly error: Error | null;
-}
-
-function useInbox(): Inbox {
-  const { data, error } = useQuery({
-    ...live('approvals'),
-    queryFn: () => api().agents.listRuns({ waitingFor: WaitReason.APPROVAL, pageSize: INBOX_SIZE }),
-  });
-  return { runs: data?.runs, more: Boolean(data?.nextPageToken), error };
-}
+const listWaiting = (pageToken = ''): Promise<ListRunsResponse> =>
+  api().agents.listRuns({ waitingFor: WaitReason.APPROVAL, pageSize: PAGE_SIZE, pageToken });
 
 /** Empty when nothing waits. */
 export function useApprovalCount(): string {
-  const { runs = [], more } = useInbox();
-  return runs.length > 0 ? `${runs.length}${more ? '+' : ''}` : '';
+  const { data } = useQuery({ ...live('approval count'), queryFn: () => listWaiting() });
+  return data?.runs.length ? `${data.runs.length}${data.nextPageToken ? '+' : ''}` : '';
 }
 
 const keyOf = ({ id, waiting }: Run): string => `${id} ${waiting?.permissionRequest?.id}`;
@@ -43,9 +32,16 @@ function useArrivalOrder(runs: readonly Run[]): Run[] {
 }
 
 export function ApprovalsPage(): ReactNode {
-  const { runs, more, error } = useInbox();
+  // Each poll reads all the open pages afresh, so a request that was answered elsewhere leaves any of them.
+  const { data, error, hasNextPage, isFetchingNextPage, fetchNextPage } = useInfiniteQuery({
+    ...live('approvals'),
+    queryFn: ({ pageParam }) => listWaiting(pageParam),
+    initialPageParam: '',
+    getNextPageParam: (page) => page.nextPageToken || undefined,
+  });
+  const runs = data?.pages.flatMap((page) => page.runs);
   const ordered = useArrivalOrder(runs ?? []);
-  const about = more
+  const about = hasNextPage
     ? `The newest ${ordered.length} requests`
     : ordered.length > 0 && counted(ordered.length, 'request');
   return (
@@ -63,11 +59,10 @@ export function ApprovalsPage(): ReactNode {
             {ordered.map((run, position) => (
               <Request key={keyOf(run)} run={run} position={position} />
             ))}
-            {more && (
-              <p className="muted">
-                Older requests appear as these are answered.{' '}
-                <Link href="/runs?state=waiting">See every waiting run</Link>
-              </p>
+            {hasNextPage && (
+              <button type="button" disabled={isFetchingNextPage} onClick={() => fetchNextPage()}>
+                Show older requests
+              </button>
             )}
           </div>
         </div>

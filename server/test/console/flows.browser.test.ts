@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Agent, createSession, Session, tool, withAttachments } from '#client';
 import { Scope } from '#proto';
+import { until } from '../client/harness.js';
 import { scratchFolder } from '../support/databases.js';
 import { startHost } from '../support/host.js';
 import { button, conversation, expectTexts, open, patiently, say, signedIn } from './browser.js';
@@ -80,6 +81,34 @@ test('the inbox shows the exact input, and approving runs the tool once', async 
     ...['Model', 'Wait for retry', 'Model', 'Wait for approval', 'Approved', 'refund'],
     'Model',
   ]);
+});
+
+test('a request that is older than the first page can be answered', async () => {
+  const tools = [{ name: 'pay', handler: () => 'paid' }];
+  const params = { script: [{ toolCalls: [{ tool: 'pay' }] }] };
+  const agent = new Agent({
+    ...shop.connection,
+    model: 'scripted',
+    params,
+    tools,
+    permission: () => ({ defer: true }),
+  });
+  const streams = [];
+  for (let number = 1; number <= 51; number++) {
+    streams.push(agent.stream(`Payment ${number}`));
+    await until(streams.at(-1), 'permission_request');
+  }
+  const page = await signedIn(shop, 'approvals');
+  await page.getByText('The newest 50 requests').waitFor();
+  await button(page, 'Show older requests').click();
+  await button(
+    page.getByRole('article').filter({ has: page.getByText('Payment 1', { exact: true }) }),
+    'Approve',
+  ).click();
+  expect((await streams[0]).text).toBe('paid');
+  await page.getByText('50 requests', { exact: true }).waitFor();
+  agent.abort();
+  await page.getByText('Nothing is waiting').waitFor();
 });
 
 test("a denial's reason reaches the model", async () => {
