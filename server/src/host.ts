@@ -113,6 +113,7 @@ export async function createHost(options: HostOptions = {}): Promise<Host> {
     async listen({ port = DEFAULT_ADDRESS.port, host = DEFAULT_ADDRESS.host, tls } = {}) {
       const handler = httpHandler(
         runtime,
+        keyring,
         services,
         metricsPage(runtime, keyring, metrics, env.FENCELINE_METRICS_TOKEN),
       );

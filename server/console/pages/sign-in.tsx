@@ -20,8 +20,7 @@ export function SignInPage({ notice }: { notice?: string }): ReactNode {
         </h1>
         {notice && <p className="banner">{notice}</p>}
         <p className="muted">
-          Open the link that the server prints when it starts, or paste a token. A local server's token is in{' '}
-          <code>connection.json</code>, whose path it prints too.
+          Open the link that <code>npx fenceline console</code> prints, or paste a token.
         </p>
         <label className="field">
           Token

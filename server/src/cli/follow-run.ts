@@ -1,4 +1,4 @@
-import { type Agent, type AgentEvent, FencelineError, type RunStream } from '#client';
+import { type Agent, type AgentEvent, type Decision, FencelineError, type RunStream } from '#client';
 import { json } from '../printable.js';
 import { exitCodes } from './exit-codes.js';
 import { describeFailure } from './failure.js';
@@ -37,10 +37,21 @@ export async function followRun(agent: Agent, stream: RunStream, options: Follow
     const decision = options.yes ? { approved: true } : asked;
     if (interrupted || controller.signal.aborted) return;
     const runId = await stream.runId;
-    if (decision) return agent.decide(runId, id, decision);
+    if (decision && (await deliver(runId, id, decision))) return;
     note(`The run is waiting. Answer with: fenceline approvals approve ${runId} ${id}`, 'yellow');
     leftWaiting = true;
     stream.detach();
+  }
+
+  /** Whether the request is closed now, by this decision or by somebody else's. */
+  async function deliver(runId: string, callId: string, decision: Decision): Promise<boolean> {
+    try {
+      await agent.decide(runId, callId, decision);
+      return true;
+    } catch (error) {
+      note(describeFailure(error), 'red');
+      return FencelineError.from(error).code === 'call_not_pending';
+    }
   }
 
   if (!options.watching) process.on('SIGINT', interrupt);

@@ -16,6 +16,9 @@ export function addManageCommands(program: Command): void {
   addSchedules(program.command('schedules').description('run host agents on a timetable'));
   clientCommand(program, 'agents', 'list the host agents').action(async (o) => (await catalog()).listAgents(o));
   clientCommand(program, 'models', 'list the named models').action(async (o) => (await catalog()).listModels(o));
+  clientCommand(program, 'console', 'print a link that signs in to the console once').action(async (options) =>
+    (await import('./console-link.js')).printConsoleLink(options),
+  );
 }
 
 function addSessions(group: Command): void {

@@ -3,14 +3,18 @@ import type { Decision, PermissionRequest } from '#client';
 import { json, line } from '../printable.js';
 import { note } from './terminal.js';
 
-/** Asks on the terminal. Resolves to nothing after Ctrl-D, Ctrl-C or `signal`. */
+/** Nobody types a second line this quickly. */
+const PASTE_GAP_MS = 20;
+
+/** Asks on the terminal; lines that are pasted make one answer. Resolves to nothing after Ctrl-D, Ctrl-C or `signal`. */
 export function ask(prompt: string, signal?: AbortSignal, history: string[] = []): Promise<string | undefined> {
   const lines = createInterface({ input: process.stdin, output: process.stderr, history, prompt, signal });
   return new Promise((resolve) => {
-    let answer: string | undefined;
-    lines.once('line', (text) => {
-      answer = text;
-      lines.close();
+    const entered: string[] = [];
+    let timer: NodeJS.Timeout | undefined;
+    lines.on('line', (text) => {
+      entered.push(text);
+      timer = timer?.refresh() ?? setTimeout(() => lines.close(), PASTE_GAP_MS);
     });
     // Readline takes Ctrl-C for itself.
     lines.once('SIGINT', () => {
@@ -18,8 +22,9 @@ export function ask(prompt: string, signal?: AbortSignal, history: string[] = []
       process.emit('SIGINT', 'SIGINT');
     });
     lines.once('close', () => {
-      if (answer === undefined) note('');
-      resolve(answer);
+      clearTimeout(timer);
+      if (entered.length === 0 || lines.line) note('');
+      resolve(entered.length > 0 ? [...entered, lines.line].join('\n').trimEnd() : undefined);
     });
     lines.prompt();
   });

@@ -40,7 +40,7 @@ export async function chat(options: RunOptions): Promise<void> {
   const { isTTY } = process.stdin;
   let sessionId = options.session;
   await noteIfScripted(options);
-  for await (const text of isTTY ? typedLines() : createInterface({ input: process.stdin })) {
+  for await (const text of isTTY ? typedLines() : pipedLines()) {
     if (!text.trim()) continue;
     const stream = agent.stream(text.replace(/^\uFEFF/, ''), { sessionId });
     const code = await followRun(agent, stream, options).catch((error) => {
@@ -68,6 +68,15 @@ async function* typedLines(): AsyncGenerator<string> {
   const history: string[] = [];
   for (let text = await ask('> ', undefined, history); text !== undefined; text = await ask('> ', undefined, history)) {
     yield text;
+  }
+}
+
+async function* pipedLines(): AsyncGenerator<string> {
+  try {
+    yield* createInterface({ input: process.stdin });
+  } finally {
+    // A writer that goes on would keep the process alive after the chat has stopped.
+    process.stdin.destroy();
   }
 }
 

@@ -19,7 +19,8 @@ export const note = (text: string, style: Style = 'dim'): void =>
 
 export function printTable(header: readonly string[], rows: readonly (readonly string[])[]): void {
   const cells = [header, ...rows].map((row) => row.map(line));
-  const widths = header.map((_, i) => cells.reduce((most, row) => Math.max(most, row[i]?.length ?? 0), 0));
+  // The last column is not padded: one of its cells can be a tool's whole input.
+  const widths = header.slice(0, -1).map((_, i) => cells.reduce((most, row) => Math.max(most, row[i]?.length ?? 0), 0));
   for (const [n, row] of cells.entries()) {
     const text = row.map((cell, i) => cell.padEnd(widths[i] ?? 0)).join('  ');
     print(n === 0 ? styled(process.stdout, 'bold', text.trimEnd()) : text.trimEnd());

@@ -1,7 +1,11 @@
+import { Scope } from '#proto';
+import type { Keyring } from '../auth/keyring.js';
+import { bearerOf } from '../auth/secrets.js';
+import { Refusal } from '../errors.js';
 import type { HttpRequest, HttpResponse } from '../net/listen.js';
 import type { Node } from '../runtime/node.js';
 import { consoleFile } from './files.js';
-import { signIn, signOut } from './sign-in.js';
+import { signIn, signInLink, signOut } from './sign-in.js';
 
 const policy = [
   "default-src 'none'",
@@ -33,8 +37,14 @@ interface Answer {
 export const isConsolePath = (path = ''): boolean => path === '/' || /^\/console(\/|$)/.test(path);
 
 /** The files hold no data, so they need no token. */
-export async function serveConsole(node: Node, request: HttpRequest, response: HttpResponse): Promise<void> {
-  const answering = answer(node, request).catch((error: unknown): Answer => {
+export async function serveConsole(
+  node: Node,
+  keyring: Keyring,
+  request: HttpRequest,
+  response: HttpResponse,
+): Promise<void> {
+  const answering = answer(node, keyring, request).catch((error: unknown): Answer => {
+    if (error instanceof Refusal && error.code === 'unauthenticated') return { status: 401, body: error.message };
     node.logger.warn({ err: error }, 'The console could not be served');
     return { status: 503, body: "The console is unavailable. The server's log says why.\n" };
   });
@@ -44,9 +54,15 @@ export async function serveConsole(node: Node, request: HttpRequest, response: H
   response.end(body);
 }
 
-async function answer(node: Node, { method, url = '', headers }: HttpRequest): Promise<Answer> {
+async function answer(node: Node, keyring: Keyring, { method, url = '', headers }: HttpRequest): Promise<Answer> {
   const name = /^\/console\/([^?]*)/.exec(url)?.[1];
-  const bearer = headers.authorization?.replace(/^Bearer /i, '') ?? '';
+  const bearer = bearerOf(headers.authorization);
+  if (method === 'POST' && name === 'link') {
+    // A code buys a token, and only an admin may make tokens.
+    const { scope } = await keyring.authenticate(bearer);
+    if (scope !== Scope.ADMIN) return { status: 403, body: 'A sign-in link needs an admin token\n' };
+    return { status: 200, body: await signInLink(node, '') };
+  }
   if (method === 'POST' && name === 'sign-in') {
     const token = await signIn(node, bearer);
     return token ? { status: 200, body: token } : { status: 401, body: 'The code is wrong, used or too old\n' };

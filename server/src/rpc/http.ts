@@ -1,18 +1,24 @@
 import type { ConnectRouter } from '@connectrpc/connect';
 import { connectNodeAdapter } from '@connectrpc/connect-node';
+import type { Keyring } from '../auth/keyring.js';
 import { isConsolePath, serveConsole } from '../console/serve-console.js';
 import type { HttpHandler, HttpRequest, HttpResponse } from '../net/listen.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Page } from './metrics-page.js';
 
 /** Connect, gRPC and gRPC-Web, and the plain pages beside them. */
-export function httpHandler(runtime: Runtime, routes: (router: ConnectRouter) => void, metrics: Page): HttpHandler {
+export function httpHandler(
+  runtime: Runtime,
+  keyring: Keyring,
+  routes: (router: ConnectRouter) => void,
+  metrics: Page,
+): HttpHandler {
   function servePage(request: HttpRequest, response: HttpResponse): void {
     const path = request.url?.split('?', 1)[0];
     if (path === '/healthz') reply(response, 200, 'ok');
     else if (path === '/readyz') reply(response, runtime.ready ? 200 : 503, runtime.ready ? 'ready' : 'not ready');
     else if (path === '/metrics') void metrics(request).then(([status, text]) => reply(response, status, text));
-    else if (isConsolePath(path)) void serveConsole(runtime.node, request, response);
+    else if (isConsolePath(path)) void serveConsole(runtime.node, keyring, request, response);
     else reply(response, 404, 'not found');
   }
 

@@ -5,8 +5,10 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Agent, tool } from '#client';
+import { Scope } from '#proto';
 import { freshDatabase, scratchFolder } from '../support/databases.js';
 import { startHost, type TestHost } from '../support/host.js';
+import { reservePort } from '../support/ports.js';
 import { cli } from '../support/process.js';
 import { asking, calling, codeBlocks, configFile, WAIT } from './support.js';
 
@@ -126,6 +128,29 @@ describe('in a pipe', () => {
     await launch(`fenceline runs watch ${runId} 2>&1`).after(/waits for a client/, '');
   });
 
+  test('an approval that the server refuses leaves the run waiting, and the command ends', async () => {
+    const { session } = await node.clients.sessions.createSession({ agent: 'clerk' });
+    const { secret } = await node.clients.host.createToken({ token: { scope: Scope.SESSION, sessionId: session.id } });
+    const result = await sh(`fenceline run --session ${session.id} --yes Refund`, { env: { FENCELINE_TOKEN: secret } });
+    expect(result).toMatchObject({ code: 4, stderr: expect.stringMatching(/forbidden.*approvals approve/s) });
+  });
+
+  test('a chat that stops early ends, though its input is still open', async () => {
+    const chat = launch('fenceline chat --agent clerk');
+    await chat.after(/^/, 'Refund\n');
+    expect((await chat.ended).code).toBe(4);
+  });
+
+  test('console prints a link whose code signs in', async () => {
+    const [page, code] = (await sh('fenceline console')).stdout.trim().split('#code=');
+    const response = await fetch(`${page}sign-in`, { method: 'POST', headers: { authorization: `Bearer ${code}` } });
+    expect(await response.text()).toMatch(/^fl_/);
+    const refused = await sh('fenceline console', { env: { FENCELINE_TOKEN: 'wrong' } });
+    expect(refused).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('The token is wrong') });
+    const unreachable = await sh(`fenceline console --url http://127.0.0.1:${await reservePort()}`);
+    expect(unreachable).toMatchObject({ code: 1, stderr: expect.stringMatching(/ECONNREFUSED.*fenceline serve/) });
+  });
+
   test('--json keeps text exact', async () => {
     const result = await sh('fenceline run --agent rude --json hi');
     const events = parseLines(result);
@@ -191,6 +216,14 @@ describe.skipIf(process.platform !== 'linux')('in a terminal', () => {
     await chat.after(/word word/, '\x03');
     await chat.after(/aborted.*> /s, '\x04');
     expect(await chat.ended).toMatchObject({ code: 0, stdout: expect.stringContaining('chat --session ses_') });
+  });
+
+  test('lines that are pasted into a chat make one turn', async () => {
+    const chat = launch('fenceline chat --json', { terminal: true });
+    await chat.after(/> /, 'one\rtwo\rthree');
+    await chat.after(/end_turn.*> /s, '\x04');
+    const { sessionId } = await latestRun();
+    expect(parseLines(await sh(`fenceline sessions show ${sessionId} --json`))[0].text).toBe('one\ntwo\nthree');
   });
 
   test("with NO_COLOR no escape reaches it, not even the model's", async () => {

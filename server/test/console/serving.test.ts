@@ -45,6 +45,12 @@ test('nothing else is a code, and signing out leaves a pasted token alone', asyn
   expect((await node.clients.host.listTokens({})).tokens).toContainEqual(token);
 });
 
+test('only an admin token gets a link', async () => {
+  const { secret } = await node.clients.host.createToken({ token: { scope: Scope.RUN } });
+  const answers = await Promise.all(['', await newCode(), secret, node.token].map((bearer) => post('link', bearer)));
+  expect(answers.map(({ status }) => status)).toEqual([401, 401, 403, 200]);
+});
+
 test('an old code is refused', async () => {
   const { FENCELINE_DATABASE_URL: url, FENCELINE_HOME } = await freshDatabase();
   const database = url ? openPostgres({ url, listenUrl: url }) : await openEmbedded(FENCELINE_HOME);
