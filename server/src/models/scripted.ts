@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { create } from '@bufbuild/protobuf';
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import {
   FinishReason,
@@ -48,6 +49,11 @@ export const stepSchema = z.strictObject({
   echo: z.literal('history').optional(),
 });
 const paramsSchema = z.object({ script: z.array(stepSchema).optional() });
+/** So that a long script is not parsed again for each of its steps. */
+const parsedParams = new LRUCache<string, z.ZodSafeParseResult<z.output<typeof paramsSchema>>>({
+  max: 16,
+  memoMethod: (json) => paramsSchema.safeParse(JSON.parse(json)),
+});
 
 export type ScriptStep = z.input<typeof stepSchema>;
 
@@ -64,7 +70,7 @@ export function scripted({ script = [], maxInputTokens }: ScriptedOptions = {}):
   return {
     info: create(ModelInfoSchema, { name: 'scripted', adapter: 'scripted', accepts, maxInputTokens }),
     async *send({ prompt, attempt }, context, { signal } = {}) {
-      const params = paramsSchema.safeParse(JSON.parse(prompt.paramsJson || '{}'));
+      const params = parsedParams.memo(prompt.paramsJson || '{}');
       if (!params.success) {
         yield chunks.rejected(
           rejection(RejectionReason.PROVIDER_ERROR, `Invalid script: ${z.prettifyError(params.error)}`),

@@ -4,6 +4,7 @@ import type { Node } from './node.js';
 
 /** An idle session is kept briefly, so that a quick next input need not fold its log again. */
 const LINGER = { max: 256, ttl: 10_000, ttlAutopurge: true, maxSize: 8_000_000 };
+const SHORT_LOG_ENTRIES = 64;
 
 /** At most one driver for each session on this node. */
 export class Drivers {
@@ -58,8 +59,8 @@ export class Drivers {
     const name = nameOf(tenant, id);
     if (this.active.get(name) !== driver) return;
     this.active.delete(name);
-    // Most sessions with one finished turn never get a second.
-    if (state.run || state.turns > 1) this.lingering.set(name, driver);
+    // Most sessions with one finished turn never get a second, and a short log is cheap to fold.
+    if (state.run || state.turns > 1 || state.head > SHORT_LOG_ENTRIES) this.lingering.set(name, driver);
   }
 }
 

@@ -12,6 +12,8 @@ export interface ArtifactUser {
 }
 
 const SHA256 = /^[0-9a-f]{64}$/;
+/** Bytes travel as hex. In rows of this size, Postgres encodes one while this process decodes another. */
+const ROW_BYTES = 256 * 1024;
 
 export const refOf = (data: Uint8Array, mediaType: string): ArtifactRef =>
   create(ArtifactRefSchema, { sha256: hash('sha256', data), bytes: data.length, mediaType });
@@ -51,15 +53,18 @@ export async function readArtifact(
   sessionKey?: string,
 ): Promise<Uint8Array> {
   if (!SHA256.test(ref.sha256)) throw notFound(ref);
-  const [row] = await database.query<{ data: Uint8Array }>(
-    `select data from fenceline.artifacts a where tenant = $1 and sha256 = $2 and ${usedBy('$3')}`,
+  const rows = await database.query<{ start: number; piece: Uint8Array }>(
+    `select start, substring(data from start + 1 for ${ROW_BYTES}) as piece
+     from fenceline.artifacts a, generate_series(0, octet_length(data), ${ROW_BYTES}) start
+     where tenant = $1 and sha256 = $2 and ${usedBy('$3')}`,
     [tenant, ref.sha256, sessionKey ?? null],
   );
-  if (!row) throw notFound(ref);
-  if (refOf(row.data, '').sha256 !== ref.sha256) {
+  if (rows.length === 0) throw notFound(ref);
+  const data = Buffer.concat(rows.sort((a, b) => a.start - b.start).map(({ piece }) => piece));
+  if (refOf(data, '').sha256 !== ref.sha256) {
     throw new Refusal('artifact_corrupt', `The stored bytes of artifact ${ref.sha256} do not match its hash`);
   }
-  return row.data;
+  return data;
 }
 
 /** Throws unless every ref names stored bytes of its size. */

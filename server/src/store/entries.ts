@@ -43,6 +43,8 @@ export interface EntryRange {
   readonly first: number;
   readonly last: number;
   readonly newestFirst?: boolean;
+  /** For a reader that will stop early: about how many entries it needs. */
+  readonly wanted?: number;
 }
 
 /** SQL for a session and the ancestors that hold its entries in a range, each with the last entry that counts. */
@@ -59,9 +61,10 @@ const PAGE_BYTES = 2 * 1024 * 1024;
 
 /** The first page of a range, bounded in count and bytes. A fork's early entries come from its ancestors. */
 export async function readEntries(database: Queryable, key: string, range: EntryRange): Promise<StoredEntry[]> {
-  const { newestFirst } = range;
-  const first = newestFirst ? Math.max(range.first, range.last - PAGE_ENTRIES + 1) : range.first;
-  const last = Math.min(range.last, first + PAGE_ENTRIES - 1);
+  const { newestFirst, wanted = PAGE_ENTRIES } = range;
+  const size = Math.min(wanted, PAGE_ENTRIES);
+  const first = newestFirst ? Math.max(range.first, range.last - size + 1) : range.first;
+  const last = Math.min(range.last, first + size - 1);
   const order = newestFirst ? 'seq desc' : 'seq';
   const rows = await database.query<{ seq: number; body: Uint8Array }>(
     `with recursive ${lineage('$1', '$2', '$3')}, page as (

@@ -16,6 +16,7 @@ import { requireSession } from './session-ids.js';
 
 /** An entry, and how many of its pieces earlier pages held. */
 const PAGE_TOKEN = /^\d{1,9}-\d{1,9}$/;
+const SPARE_ENTRIES = 16;
 
 export async function listMessages(
   { database }: Node,
@@ -29,14 +30,16 @@ export async function listMessages(
   const range = newestFirst
     ? { first, last: Math.min(from ?? last, last), newestFirst }
     : { first: Math.max(from ?? first, first), last };
+  const size = pageSizeOf(request.pageSize);
   const messages: Message[] = [];
   let bytes = 0;
-  for await (const { seq, entry } of scanEntries(database, row.key, range)) {
+  // Most entries hold one message.
+  for await (const { seq, entry } of scanEntries(database, row.key, { ...range, wanted: size + SPARE_ENTRIES })) {
     const found = messagesIn(entry);
     for (const [position, piece] of (newestFirst ? found.reverse() : found).flatMap(messagePieces).entries()) {
       if (seq === from && position < skipped) continue;
       bytes += toBinary(MessageSchema, piece).length;
-      if (messages.length === pageSizeOf(request.pageSize) || (bytes > MAX_PAGE_BYTES && messages.length > 0)) {
+      if (messages.length === size || (bytes > MAX_PAGE_BYTES && messages.length > 0)) {
         return create(ListMessagesResponseSchema, { messages, nextPageToken: `${seq}-${position}` });
       }
       messages.push(piece);
