@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { create, toBinary } from '@bufbuild/protobuf';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -26,6 +26,25 @@ async function pages(request) {
   }
   return all;
 }
+
+test('turns that are queued in a burst run in the order in which they arrived', async () => {
+  const chat = await conversation({ transport: host.host.transport, token: host.token });
+  const said = Array.from({ length: 30 }, (_, i) => `turn ${i}`);
+  // An attachment is stored first, so these requests take longer to prepare than the ones behind them.
+  const turns = said.map((text, i) => chat.send(i % 2 ? text : [text, image()], { ifBusy: 'queue' }));
+  expect((await Promise.all(turns)).map(({ runId }) => runId)).toEqual(said.map((_, i) => `${chat.id}.${i + 1}`));
+});
+
+test.each([0, 1, 2 ** 18 - 1, 2 ** 18, 2 ** 18 + 1, 2 ** 21])(
+  'an artifact of %i bytes reads back whole',
+  async (size) => {
+    const data = randomBytes(size);
+    const { ref } = await artifacts.putArtifact({ data, mediaType: 'application/pdf' });
+    const pieces = [];
+    for await (const piece of artifacts.readArtifact({ ref })) pieces.push(piece.data);
+    expect(Buffer.concat(pieces).equals(data)).toBe(true);
+  },
+);
 
 describe('listing', () => {
   test('sessions come newest first, and need every label asked for', async () => {

@@ -31,6 +31,10 @@ interface Start {
 /** Thrown by an input that was prepared for a turn which another request then took. */
 const OVERTAKEN = new Error('Another request took the turn');
 
+/** Settles once a session's latest request on this node has started its run, or failed to. */
+const lastStarts = new WeakMap<Driver, Promise<void>>();
+const ignore = (): void => {};
+
 /** Records a run, or finds the one that the request started before, and streams it. The caller closes the stream. */
 export async function startRun(
   drivers: Drivers,
@@ -50,14 +54,24 @@ export async function startRun(
     shortHash(JSON.stringify([request.agent, textOf(input), refsIn(input).map(({ sha256 }) => sha256)]));
   const identity = requestId ? { key: shortHash(requestId), digest: digest() } : undefined;
   const id = sessionId ? checkSessionId(sessionId) : newSessionId(caller.tenant, 'run', requestId);
-  return drivers.use(caller.tenant, id, async (driver) => {
+  const start = { caller, request, input, uploads, identity, commit };
+  return drivers.use(caller.tenant, id, (driver) => {
     // A new session is assumed to be new; if this is a retry, its first commit says otherwise.
-    if (sessionId) await driver.sync();
-    for (;;) {
-      const stream = await tryStart(driver, { caller, request, input, uploads, identity, commit });
-      if (stream) return stream;
-    }
+    if (!sessionId) return takeTurn(driver, start);
+    // In order of arrival. Racing for each turn would cost a burst of requests the square of their number.
+    const starting = (lastStarts.get(driver) ?? Promise.resolve())
+      .then(() => driver.sync())
+      .then(() => takeTurn(driver, start));
+    lastStarts.set(driver, starting.then(ignore, ignore));
+    return starting;
   });
+}
+
+async function takeTurn(driver: Driver, start: Start): Promise<RunStream> {
+  for (;;) {
+    const stream = await tryStart(driver, start);
+    if (stream) return stream;
+  }
 }
 
 async function tryStart(driver: Driver, start: Start): Promise<RunStream | undefined> {
