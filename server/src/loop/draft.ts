@@ -15,7 +15,7 @@ export class Draft {
 
   constructor(
     private readonly sessionId: string,
-    private readonly before: SessionState,
+    readonly before: SessionState,
     readonly atMs: number,
   ) {
     this.state = before;

@@ -1,11 +1,12 @@
 import { Draft } from '../loop/draft.js';
-import { artifactsOf, type LogRecord, record } from '../loop/records.js';
+import { type LogRecord, record } from '../loop/records.js';
 import { Renderer } from '../loop/render.js';
 import { hasOwnerWork, type SessionState } from '../loop/state.js';
 import type { Surroundings } from '../loop/surroundings.js';
-import type { Append, RequestIdentity } from '../store/append.js';
+import type { Append } from '../store/append.js';
 import { MAX_TIMER_MS } from '../timing.js';
-import { type Custody, custodyAfterDriving, custodyAfterInputs, mayDrive } from './custody.js';
+import { type AppendOptions, appendOf } from './append-of.js';
+import { custodyAfterDriving, custodyAfterInputs, mayDrive } from './custody.js';
 import { Effects } from './effects/effects.js';
 import { anotherNodeHasAgent, lacksAgent } from './missing-agent.js';
 import type { Node } from './node.js';
@@ -16,11 +17,7 @@ import { surroundingsOf } from './surroundings.js';
 /** Gives the records to append, or throws to refuse. It is asked again if another node wrote first. */
 export type Input = (state: SessionState, world: Surroundings) => LogRecord[];
 
-export interface InputOptions {
-  /** Of the run that the input starts. */
-  readonly request?: RequestIdentity;
-  /** Of the session, if the input creates it. */
-  readonly metadata?: Readonly<Record<string, string>>;
+export interface InputOptions extends AppendOptions {
   /** Replaces the shared commit, to write something else in the same transaction. */
   readonly commit?: (append: Append) => Promise<boolean>;
 }
@@ -136,7 +133,7 @@ export class Driver {
     const custody = wait ? custodyAfterDriving(this, draft, wait, lost) : custodyAfterInputs(this, draft);
 
     if (custody) {
-      const append = this.appendOf(draft, custody, options);
+      const append = appendOf(log, draft, options, custody);
       if (!(await (options?.commit?.(append) ?? node.appender.commit(append)))) {
         for (const submission of taken) this.retry(submission);
         return this.catchUp();
@@ -191,30 +188,6 @@ export class Driver {
       taken.push(submission);
     }
     return { taken, options };
-  }
-
-  private appendOf(draft: Draft, { epoch, owner, wakeAtMs }: Custody, options?: InputOptions): Append {
-    const { key, tenant, id, state: before } = this.log;
-    const { state, records, atMs, endsTurn } = draft;
-    const requested = (turn: number): RequestIdentity | undefined =>
-      turn > before.turns ? options?.request : undefined;
-    return {
-      key,
-      tenant,
-      id,
-      head: before.head,
-      epoch: before.epoch,
-      entry: { $typeName: 'fenceline.log.v1.Entry', writeId: Math.random(), atMs, epoch, base: state.base, records },
-      owner,
-      wakeAtMs,
-      agent: state.pin?.agent ?? '',
-      turns: state.turns,
-      activeTurn: state.run?.turn,
-      endsTurn,
-      metadata: options?.metadata,
-      runs: draft.changedRuns().map(({ run, firstSeq }) => ({ run, firstSeq, request: requested(run.turn) })),
-      ...artifactsOf(records),
-    };
   }
 
   private retry(submission: Submission): void {

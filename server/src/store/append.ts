@@ -147,7 +147,7 @@ async function execute(database: Queryable, batch: readonly Encoded[]): Promise<
     agent: append.agent,
     turns: append.turns,
     active_turn: append.activeTurn,
-    metadata: append.metadata,
+    metadata: append.head === 0 ? append.metadata : undefined,
     ends_turn: append.endsTurn,
     ...place(body),
     runs: unlessEmpty(

@@ -8,11 +8,11 @@ import { emptySession, type SessionState } from '../../loop/state.js';
 import type { Queryable } from '../../store/database.js';
 import { findSession, findTurnEnd, readEntries, scanEntries } from '../../store/entries.js';
 import { insertFork, summarizeSession } from '../../store/sessions.js';
+import { appendOf } from '../append-of.js';
 import type { Drivers } from '../drivers.js';
 import type { Caller } from '../node.js';
 import { checkIdLength, checkMetadata } from '../requests/check-fields.js';
 import { sessionNotFound } from '../session-log.js';
-import { idleAppend } from './idle-append.js';
 import { newSessionId, requireSession } from './session-ids.js';
 import { getSession, sessionOf } from './sessions.js';
 
@@ -38,7 +38,7 @@ export async function forkSession(drivers: Drivers, caller: Caller, request: For
   const draft = new Draft(id, shared, Date.now());
   draft.add([record(end.turn, { case: 'forked', value: {} })]);
   const key = timeOrderedUuid();
-  await insertFork(database, source.key, { ...idleAppend({ key, tenant, id }, shared, draft), metadata });
+  await insertFork(database, source.key, appendOf({ key, tenant, id }, draft, { metadata }));
   const fork = await summarizeSession(database, key);
   if (fork) return sessionOf(fork, shared.pin?.settings);
   // A retry of this request got there first, or the source was deleted.

@@ -20,13 +20,13 @@ import type { SessionState } from '../../loop/state.js';
 import { type Append, appendAll } from '../../store/append.js';
 import { requireArtifacts } from '../../store/artifacts.js';
 import { findTurnEnd, scanEntries } from '../../store/entries.js';
+import { type AppendOptions, appendOf, type SessionIdentity } from '../append-of.js';
 import type { Driver } from '../driver.js';
 import type { Drivers } from '../drivers.js';
 import type { Caller } from '../node.js';
 import { checkMetadata } from '../requests/check-fields.js';
 import { MAX_PAGE_BYTES } from '../requests/paging.js';
 import { resolvePin } from '../requests/pin.js';
-import { idleAppend } from './idle-append.js';
 import { requireSession } from './session-ids.js';
 import { describeSession } from './sessions.js';
 
@@ -80,25 +80,23 @@ async function tryImport(driver: Driver, { session, provider, messages }: Import
   const settings = session.agent ? undefined : session.settings;
   const { pin } = await resolvePin(node, tenant, state.pin, { settings, agent: session.agent, provider });
   await requireArtifacts(node.database, tenant, refsIn(added.flatMap(({ parts }) => parts)));
-  const appends = appendsOf({ key, tenant, id }, state, pin, next ? turns : [[]]);
-  return appendAll(
-    node.database,
-    appends.map((append) => (append.head === 0 ? { ...append, metadata: session.metadata } : append)),
-  );
+  const appends = appendsOf({ key, tenant, id }, state, pin, next ? turns : [[]], { metadata: session.metadata });
+  return appendAll(node.database, appends);
 }
 
 /** An entry for each turn, so that a fork can cut at any of them. */
 function appendsOf(
-  address: Pick<Append, 'key' | 'tenant' | 'id'>,
+  identity: SessionIdentity,
   from: SessionState,
   pin: Pin,
   turns: readonly Message[][],
+  options: AppendOptions,
 ): Append[] {
   let state = from;
   return turns.map((messages) => {
-    const draft = new Draft(address.id, state, Date.now());
+    const draft = new Draft(identity.id, state, Date.now());
     draft.add(importTurn(state, pin, messages));
-    const append = idleAppend(address, state, draft);
+    const append = appendOf(identity, draft, options);
     state = { ...draft.state, head: state.head + 1 };
     return append;
   });
