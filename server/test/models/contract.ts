@@ -100,7 +100,10 @@ export function modelContract(name: string, build: (target: Target) => Model | P
         stop.abort();
         return new Promise((resolve) => (pass = () => resolve({ ok: true, value: undefined })));
       };
-      const reply = await collect(model.send(requestOf(), context, { signal: stop.signal }));
+      const request = requestOf();
+      const reply = await collect(model.send(request, context, { signal: stop.signal }));
+      // An adapter in another process has heard of the abort only once it has answered Cancel.
+      await model.cancel?.(request.requestId);
       pass();
       await turn();
       expect(reply.done).toBeUndefined();

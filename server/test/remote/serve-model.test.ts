@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { create } from '@bufbuild/protobuf';
 import { Code, createClient } from '@connectrpc/connect';
 import { createGrpcTransport } from '@connectrpc/connect-node';
@@ -9,7 +10,7 @@ import { failed, HOST_GONE, ok } from '../../src/models/model.js';
 import { remote } from '../../src/models/remote/index.js';
 import { serveModel } from '../../src/models/remote/serve-model.js';
 import { collect, eventually, gate } from '../support/async.js';
-import { serveContexts, serveRoutes, throughServeModel } from '../support/served.js';
+import { serveContexts, throughServeModel } from '../support/served.js';
 import { chunk, done, handModel, memoryContext, requestOf, textPart } from './hand-model.js';
 
 async function served(reply, options?) {
@@ -95,9 +96,10 @@ describe('a Send', () => {
 
   test('names --public-url when no host answers at the context address', async () => {
     const { model, inner } = await served(signedReply);
-    const nobody = await serveRoutes(() => {});
-    onTestFinished(nobody.close);
-    const grant = create(ContextGrantSchema, { url: nobody.url, token: 'grant' });
+    const website = createServer((_, response) => response.end('<p>Welcome'));
+    await once(website.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void website.close());
+    const grant = create(ContextGrantSchema, { url: `http://127.0.0.1:${website.address().port}`, token: 'grant' });
     await expect(collect(model.send(requestOf(), memoryContext({ grant })))).rejects.toThrow(/check --public-url/);
     expect(inner.sent).toEqual([]);
   });

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer } from 'node:http2';
 import { create } from '@bufbuild/protobuf';
 import { connectNodeAdapter } from '@connectrpc/connect-node';
+import { createServer } from '@httptoolkit/httpolyglot';
 import { ContextGrantSchema, ModelContextService } from '#proto';
 import { Refusal } from '../../src/errors.js';
 import type { Model, ModelContext } from '../../src/models/model.js';
@@ -10,11 +10,11 @@ import { remote } from '../../src/models/remote/index.js';
 import { type ServeModelOptions, serveModel } from '../../src/models/remote/serve-model.js';
 import { reservePort } from './ports.js';
 
-/** Serves `routes` over HTTP/2 on a free loopback port. */
+/** Serves `routes` over HTTP/1.1 and HTTP/2 on a free loopback port. */
 export async function serveRoutes(routes: Parameters<typeof connectNodeAdapter>[0]['routes']) {
   const sockets = new Set();
-  const server = createServer({ maxSessionMemory: 4096 }, connectNodeAdapter({ routes }));
-  server.on('connection', (socket) => sockets.add(socket));
+  const server = createServer({ http2: { maxSessionMemory: 4096 } }, connectNodeAdapter({ routes }));
+  server.on('connection', (socket) => sockets.add(socket.setNoDelay()));
   await once(server.listen(await reservePort(), '127.0.0.1'), 'listening');
   return {
     url: `http://127.0.0.1:${server.address().port}`,

@@ -9,7 +9,7 @@ import {
 import { status } from '@grpc/grpc-js';
 import { messageOf } from '../../errors.js';
 
-// The adapter path runs on grpc-js, which halves the CPU time of a Send and its Fence against Connect.
+// ModelService runs on grpc-js, whose streams take about half the CPU time of Connect's.
 
 export const encoder =
   <Schema extends DescMessage>(schema: Schema) =>

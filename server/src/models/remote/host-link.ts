@@ -1,24 +1,28 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ServiceError, status } from '@grpc/grpc-js';
+import { type CallOptions, type Client, Code, ConnectError, createClient } from '@connectrpc/connect';
+import { errorFromJsonBytes } from '@connectrpc/connect/protocol-connect';
+import { createConnectTransport } from '@connectrpc/connect-node';
+import { status } from '@grpc/grpc-js';
+import { Agent } from 'undici';
 import { type ArtifactRef, type ContextGrant, ModelContextService } from '#proto';
 import { failed, type ModelContext, ok } from '../model.js';
-import { failure, failureOf } from './grpc.js';
-import { Peer } from './peer.js';
+import { failure } from './grpc.js';
 
-const rpc = ModelContextService.method;
 /** How long a context address may stay out of reach before the call fails. */
 const UNREACHABLE_MS = 3_000;
+const PROTO = 'application/proto';
+
+const pool = new Agent();
 
 /**
- * An adapter's way back to the host, for the length of one Send or Lookup. Its methods throw
- * when the host gives no answer.
+ * An adapter's way back to the host, for the length of one Send or Lookup. It speaks Connect over
+ * HTTP/1.1, which any load balancer carries. Its methods throw when the host gives no answer.
  */
 export class HostLink implements ModelContext {
   readonly sessionId: string;
   readonly epoch: number;
-  readonly #url: string;
-  readonly #host: Peer;
-  readonly #ended: AbortSignal;
+  readonly #url: URL;
+  readonly #call: CallOptions & { headers: Record<string, string>; signal: AbortSignal };
 
   /** `ended` fires when the host's own call does, which also ends the grant. */
   constructor(grant: ContextGrant | undefined, ended: AbortSignal) {
@@ -26,15 +30,13 @@ export class HostLink implements ModelContext {
     if (!url) throw failure(status.INVALID_ARGUMENT, 'context.url must be a URL');
     this.sessionId = grant.sessionId;
     this.epoch = grant.epoch;
-    this.#url = grant.url;
-    this.#host = new Peer(url, grant.token);
-    this.#ended = ended;
+    this.#url = url;
+    this.#call = { headers: { authorization: `Bearer ${grant.token}` }, signal: ended };
   }
 
   async fence(): ReturnType<ModelContext['fence']> {
     try {
-      await this.#ask(() => this.#host.unary(rpc.fence, {}, { signal: this.#ended }));
-      return ok(undefined);
+      return ok(await this.#ask(() => this.#postFence()));
     } catch (error) {
       if (this.#isStale(error)) return failed('stale_epoch');
       throw error;
@@ -46,33 +48,45 @@ export class HostLink implements ModelContext {
       return ok(await this.#ask(() => this.#download(ref)));
     } catch (error) {
       if (this.#isStale(error)) return failed('stale_epoch');
-      const { code } = failureOf(error);
-      if (code === status.NOT_FOUND) return failed('artifact_not_found');
-      if (code === status.DATA_LOSS) return failed('artifact_corrupt');
+      const { code } = ConnectError.from(error);
+      if (code === Code.NotFound) return failed('artifact_not_found');
+      if (code === Code.DataLoss) return failed('artifact_corrupt');
       throw error;
     }
   }
 
   async put(data: Uint8Array, mediaType?: string): Promise<ArtifactRef> {
-    const { ref } = await this.#ask(() => this.#host.unary(rpc.put, { data, mediaType }, { signal: this.#ended }));
+    const { ref } = await this.#ask(() => this.#client().put({ data, mediaType }, this.#call));
     if (!ref) throw new Error('the server answered Put without a ref');
     return ref;
   }
 
+  #client(): Client<typeof ModelContextService> {
+    return createClient(ModelContextService, createConnectTransport({ baseUrl: this.#url.href, httpVersion: '1.1' }));
+  }
+
+  /** Every step has one. As a bare POST it takes half the CPU time of a Connect or gRPC client's call. */
+  async #postFence(): Promise<void> {
+    const { statusCode, headers, body } = await pool.request({
+      origin: this.#url.origin,
+      path: `${this.#url.pathname.replace(/\/$/, '')}/${ModelContextService.typeName}/Fence`,
+      method: 'POST',
+      headers: { ...this.#call.headers, 'content-type': PROTO },
+      signal: this.#call.signal,
+    });
+    const bytes = await body.bytes();
+    if (statusCode === 200 && headers['content-type'] === PROTO) return;
+    throw errorFromJsonBytes(bytes, undefined, new ConnectError(`HTTP ${statusCode}, but not from Fenceline`));
+  }
+
   async #download(ref: ArtifactRef): Promise<Uint8Array> {
-    const { messages, cancel } = this.#host.stream(rpc.read, { ref });
     const pieces: Uint8Array[] = [];
-    this.#ended.addEventListener('abort', cancel);
-    try {
-      for await (const { data } of messages) pieces.push(data);
-    } finally {
-      this.#ended.removeEventListener('abort', cancel);
-    }
+    for await (const { data } of this.#client().read({ ref }, this.#call)) pieces.push(data);
     return new Uint8Array(Buffer.concat(pieces));
   }
 
   #isStale(error: unknown): boolean {
-    return this.#ended.aborted || failureOf(error).code === status.FAILED_PRECONDITION;
+    return this.#call.signal.aborted || ConnectError.from(error).code === Code.FailedPrecondition;
   }
 
   /** Asks for as long as a host says "later", but not for long at an address where no host answers. */
@@ -82,20 +96,18 @@ export class HostLink implements ModelContext {
       try {
         return await call();
       } catch (error) {
-        const { code, details } = failureOf(error);
-        if (this.#isStale(error) || code === status.NOT_FOUND || code === status.DATA_LOSS) throw error;
+        const { code, rawMessage, details } = ConnectError.from(error);
+        if (this.#isStale(error) || code === Code.NotFound || code === Code.DataLoss) throw error;
         // Only a host attaches an ErrorDetail; a proxy or a broken connection does not.
-        const fromHost = (error as ServiceError).metadata?.get('grpc-status-details-bin').length > 0;
-        // Under a status of our own, or the host would take it for this adapter's refusal.
-        if (fromHost && code !== status.UNAVAILABLE) throw new Error(`the server at ${this.#url} answered: ${details}`);
+        const fromHost = details.length > 0;
+        if (fromHost && code !== Code.Unavailable)
+          throw new Error(`the server at ${this.#url} answered: ${rawMessage}`);
         if (fromHost) answeredAt = performance.now();
         if (performance.now() - answeredAt > UNREACHABLE_MS) {
-          throw failure(
-            status.UNAVAILABLE,
-            `it cannot reach the server at ${this.#url} (${details}); check --public-url`,
-          );
+          const problem = `it cannot reach the server at ${this.#url} (${rawMessage}); check --public-url`;
+          throw failure(status.UNAVAILABLE, problem);
         }
-        await sleep(waitMs, undefined, { signal: this.#ended });
+        await sleep(waitMs, undefined, { signal: this.#call.signal });
       }
     }
   }

@@ -11,7 +11,7 @@ export interface ServerStream<T> {
   cancel(): void;
 }
 
-/** A gRPC server, called with a bearer token. Calls fail with grpc-js's `ServiceError`, and are never retried. */
+/** An adapter, called with a bearer token. Calls fail with grpc-js's `ServiceError`, and are never retried. */
 export class Peer {
   readonly #url: URL;
   readonly #metadata = new Metadata();
@@ -24,7 +24,7 @@ export class Peer {
   unary<I extends DescMessage, O extends DescMessage>(
     method: Method<I, O>,
     request: MessageInitShape<I>,
-    { signal, timeoutMs = Infinity }: { signal?: AbortSignal; timeoutMs?: number },
+    { signal, timeoutMs }: { signal?: AbortSignal; timeoutMs: number },
   ): Promise<MessageShape<O>> {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
