@@ -56,6 +56,8 @@ class Prefix {
   private readonly messages: Message[];
   private readonly hash: Hash = createHash('sha256');
   private length = 0;
+  /** Asked for twice a step: to record the request, and to send it. */
+  private latest?: Rendering;
   /** Kept only for a remote adapter, which needs the bytes on every step. */
   private readonly encoded?: Uint8Array[];
 
@@ -81,13 +83,16 @@ class Prefix {
     }
     this.encode({ ...noPrompt, messages });
     this.history = history;
+    this.latest = undefined;
   }
 
   rendering(): Rendering {
+    if (this.latest) return this.latest;
     const prompt = { ...this.header, messages: this.messages.slice() };
     const { encoded, length } = this;
     const bytes = (): Uint8Array => (encoded ? Buffer.concat(encoded, length) : toBinary(PromptSchema, prompt));
-    return { prompt, length, sha256: this.hash.copy().digest(), bytes };
+    this.latest = { prompt, length, sha256: this.hash.copy().digest(), bytes };
+    return this.latest;
   }
 
   private encode(prompt: Prompt): void {
