@@ -69,24 +69,21 @@ export function scripted({ script = [], maxInputTokens }: ScriptedOptions = {}):
   const accepts = ['image/png', 'image/jpeg', 'image/gif', 'image/webp', 'application/pdf'];
   return {
     info: create(ModelInfoSchema, { name: 'scripted', adapter: 'scripted', accepts, maxInputTokens }),
+    paramsProblem,
     async *send({ prompt, attempt }, context, { signal } = {}) {
-      const params = parsedParams.memo(prompt.paramsJson || '{}');
-      if (!params.success) {
-        yield chunks.rejected(
-          rejection(RejectionReason.PROVIDER_ERROR, `Invalid script: ${z.prettifyError(params.error)}`),
-        );
-      } else if ((await context.fence()).ok) {
-        yield* play(
-          (params.data.script ?? script)[stepNumber(prompt)] ?? { text: echo(prompt) },
-          prompt,
-          attempt,
-          signal,
-        );
-      } else {
-        yield chunks.rejected(rejection(RejectionReason.STALE_EPOCH, 'The fence did not pass'));
-      }
+      const json = prompt.paramsJson || '{}';
+      const problem = paramsProblem(json);
+      const step = (parsedParams.memo(json).data?.script ?? script)[stepNumber(prompt)];
+      if (problem) yield chunks.rejected(rejection(RejectionReason.PROVIDER_ERROR, problem));
+      else if ((await context.fence()).ok) yield* play(step ?? { text: echo(prompt) }, prompt, attempt, signal);
+      else yield chunks.rejected(rejection(RejectionReason.STALE_EPOCH, 'The fence did not pass'));
     },
   };
+}
+
+function paramsProblem(json: string): string | undefined {
+  const { error } = parsedParams.memo(json);
+  return error && `Invalid script: ${z.prettifyError(error)}`;
 }
 
 async function* play(

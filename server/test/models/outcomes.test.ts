@@ -211,6 +211,7 @@ it('checks the token budget before each send, counting failed attempts', async (
 
 it.each([
   ['invalid_params', { params: { model: 'claude-opus-5-6' } }, 'Hi'],
+  ['invalid_params', { model: 'scripted', params: { script: [{ txt: 'Hi' }] } }, 'Hi'],
   ['content_unsupported', {}, ['Watch', { data: new Uint8Array(8), mediaType: 'video/mp4' }]],
 ])('refuses %s before the run starts', async (code, options, prompt) => {
   const run = agentWith(options).run(prompt);

@@ -4,7 +4,7 @@ import type { Dispatcher } from 'undici';
 import { ConfigError } from '#client';
 import { ModelInfoSchema, type Prompt, RejectionReason } from '#proto';
 import { isObject, type JsonObject } from '../../json.js';
-import { IMAGE_TYPES, PDF, PLAIN_TEXT, schemaOf } from '../kit/content.js';
+import { ACCEPTS, schemaOf } from '../kit/content.js';
 import { parseExact, unmark } from '../kit/exact-json.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import {
@@ -60,7 +60,7 @@ const UNFENCED = 'The AI SDK model sent a request without the fenced fetch; its 
  * output is dropped and the model sends nothing more.
  */
 export function aiSdk(options: AiSdkOptions): Model {
-  const { model: build, dispatcher, accepts = [...IMAGE_TYPES, PDF, PLAIN_TEXT] } = options;
+  const { model: build, dispatcher, accepts = ACCEPTS } = options;
   if (typeof build !== 'function') {
     throw new ConfigError('transport_fence_unsupported', 'A built model cannot be fenced: pass `model: (fetch) => …`');
   }

@@ -1,20 +1,18 @@
 import { type Attachment, type Message, type Part, Role, type ToolResult } from '#proto';
 import {
+  ACCEPTS,
   callIdOf,
   fileOf,
   IMAGE_TYPES,
   inputOf,
   type Load,
   opaqueOf,
-  PDF,
   PLAIN_TEXT,
   resultText,
   textOf,
 } from '../kit/content.js';
 import { members, str } from '../kit/json.js';
 import type { HistoryWriter } from '../kit/request-body.js';
-
-export const ACCEPTS: readonly string[] = [...IMAGE_TYPES, PDF, PLAIN_TEXT];
 
 type Side = 'user' | 'assistant';
 

@@ -1,5 +1,6 @@
 import { create } from '@bufbuild/protobuf';
 import { ModelInfoSchema } from '#proto';
+import { ACCEPTS } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import { checkOperatorParams, paramsProblem, publicParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
@@ -7,7 +8,7 @@ import { checkKey, destinationOf, endpoint, type ProviderOptions } from '../kit/
 import type { Model } from '../model.js';
 import { generationOf } from './generations.js';
 import { head, paramRules } from './head.js';
-import { ACCEPTS, AnthropicHistory } from './history.js';
+import { AnthropicHistory } from './history.js';
 import { reader } from './reader.js';
 
 export type AnthropicOptions = ProviderOptions;

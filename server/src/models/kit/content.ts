@@ -16,8 +16,9 @@ import { objectOr, str } from './json.js';
 import { Rejected } from './rejections.js';
 
 export const IMAGE_TYPES: readonly string[] = ['image/jpeg', 'image/png', 'image/gif', 'image/webp'];
-export const PDF = 'application/pdf';
 export const PLAIN_TEXT = 'text/plain';
+/** What the built-in adapters take by default. */
+export const ACCEPTS: readonly string[] = [...IMAGE_TYPES, 'application/pdf', PLAIN_TEXT];
 
 /** The bytes of a ref that `loadArtifacts` has read. */
 export type Load = (ref: ArtifactRef) => Buffer;

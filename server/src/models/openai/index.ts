@@ -1,7 +1,7 @@
 import { create } from '@bufbuild/protobuf';
 import { ConfigError } from '#client';
 import { ModelInfoSchema } from '#proto';
-import { IMAGE_TYPES, PDF, PLAIN_TEXT } from '../kit/content.js';
+import { ACCEPTS } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import { checkOperatorParams, mergeParams, paramsProblem, publicParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
@@ -27,7 +27,7 @@ const OPENAI_URL = 'https://api.openai.com/v1';
  * missing key, a bad URL or reserved `params`.
  */
 export function openai(options: OpenAiOptions): Model {
-  const { model, dispatcher, accepts = [...IMAGE_TYPES, PDF, PLAIN_TEXT] } = options;
+  const { model, dispatcher, accepts = ACCEPTS } = options;
   const { baseURL, apiKey, headers } = destinationOf(options, 'OPENAI', OPENAI_URL);
   const official = sameOrigin(OPENAI_URL, baseURL);
   const key = apiKey?.trim() || official ? checkKey(apiKey, 'OPENAI_API_KEY') : undefined;

@@ -39,6 +39,8 @@ export class Catalog {
   readonly agents: ReadonlyMap<string, HostAgent>;
   private readonly named: Map<string, ModelSource>;
   private readonly built = new ModelCache();
+  /** A model keeps the history that it has rendered, so a caller's lasts as long as its key does. */
+  private readonly paidBy = new WeakMap<Provider, Model>();
   private readonly registry: AdapterRegistry;
   private readonly env: NodeJS.ProcessEnv;
 
@@ -90,7 +92,13 @@ export class Catalog {
         `provider.api_key is for ${quote(callerKey.name)}, which does not serve ${quote(name)}`,
       );
     }
-    if (target && callerKey) return buildProviderModel(target, this.env, callerKey.apiKey).catch(refuse);
+    if (target && callerKey) {
+      const kept = this.paidBy.get(callerKey);
+      if (kept?.info.name === target.model) return kept;
+      const model = await buildProviderModel(target, this.env, callerKey.apiKey).catch(refuse);
+      this.paidBy.set(callerKey, model);
+      return model;
+    }
     const load = (): Promise<Model> => (target ? buildProviderModel(target, this.env) : this.resolve(tenant, name));
     return this.built.get(target || this.named.has(name) ? name : tenantKey(tenant, name), load).catch(refuse);
   }
