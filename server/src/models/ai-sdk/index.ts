@@ -19,7 +19,7 @@ import { Rejected } from '../kit/rejections.js';
 import type { Fetch } from '../kit/transport.js';
 import type { Model } from '../model.js';
 import { MessageConverter } from './messages.js';
-import { qualify, type Tuning } from './qualified.js';
+import { countingTokens, qualify, type Tuning } from './qualified.js';
 import { reader, report } from './reader.js';
 
 export interface AiSdkOptions {
@@ -81,7 +81,7 @@ export function aiSdk(options: AiSdkOptions): Model {
     paramsProblem: (json) => paramsProblem(json, paramRules),
     send: ({ prompt }, context, { signal } = {}) =>
       fencedSend(context, { signal, dispatcher }, async (reply, transport) => {
-        const call = callOptions(prompt, mergeParams(params, prompt.paramsJson, paramRules), sample.modelId, tuning);
+        const call = callOptions(prompt, mergeParams(params, prompt.paramsJson, paramRules), sample, tuning);
         call.prompt.push(...(await converter.convert(prompt.messages, context)));
         if (unfenced) throw new Rejected(RejectionReason.TRANSPORT_FENCE_UNSUPPORTED, UNFENCED);
         const contain = (): void => {
@@ -91,7 +91,7 @@ export function aiSdk(options: AiSdkOptions): Model {
         const fetch: Fetch = (url, init) =>
           transport.fetch(url, typeof init?.body === 'string' ? { ...init, body: unmark(init.body) } : init);
         try {
-          const { stream } = await build(fetch).doStream({ ...call, abortSignal: signal });
+          const { stream } = await countingTokens(build(fetch)).doStream({ ...call, abortSignal: signal });
           if (!transport.used) contain();
           const read = reader(reply, sample.provider);
           if (reply.ended) return await stream.cancel();
@@ -106,8 +106,13 @@ export function aiSdk(options: AiSdkOptions): Model {
   };
 }
 
-function callOptions(prompt: Prompt, params: JsonObject, model: string, tuning: Tuning): LanguageModelV3CallOptions {
-  const tuned = tuning(model, prompt.thinking, Number(params.maxOutputTokens) || undefined);
+function callOptions(
+  prompt: Prompt,
+  params: JsonObject,
+  model: LanguageModelV3,
+  tuning: Tuning,
+): LanguageModelV3CallOptions {
+  const tuned = tuning(model.modelId, prompt.thinking, Number(params.maxOutputTokens) || undefined);
   const given = objectParam(params.providerOptions) as SharedV3ProviderOptions;
   const merged = Object.entries(tuned).map(([name, fields]) => [name, { ...fields, ...given[name] }]);
   const tools = prompt.tools.map((tool) => ({
@@ -115,6 +120,8 @@ function callOptions(prompt: Prompt, params: JsonObject, model: string, tuning: 
     name: tool.name,
     description: tool.description,
     inputSchema: parseExact<JsonObject>(schemaOf(tool)),
+    // Left unset, Responses would make every optional property of a tool required.
+    strict: model.provider === 'openai.responses' ? false : undefined,
   }));
   return {
     ...params,

@@ -38,11 +38,19 @@ const QUALIFIED = new Map([
   ['openai.chat', openaiChat],
 ]);
 
+/** This package takes its provider name from the user, so it is known by its class. */
+const isCompatible = (model: LanguageModelV3): boolean =>
+  model?.constructor?.name.endsWith('OpenAICompatibleChatLanguageModel');
+
+/** By default that package asks for no usage, and a run's token budget would never run out. No call option does it. */
+export function countingTokens(model: LanguageModelV3 & { config?: { includeUsage?: boolean } }): LanguageModelV3 {
+  if (isCompatible(model) && model.config) model.config.includeUsage ??= true;
+  return model;
+}
+
 /** Throws unless the model is known to send through the `fetch` that it is given. */
 export function qualify(model: LanguageModelV3): Tuning {
-  // This package takes its provider name from the user, so it is known by its class.
-  const isCompatible = model?.constructor?.name.endsWith('OpenAICompatibleChatLanguageModel');
-  const tuning = isCompatible ? compatible : QUALIFIED.get(model?.provider);
+  const tuning = isCompatible(model) ? compatible : QUALIFIED.get(model?.provider);
   if (tuning && model.specificationVersion === 'v3') return tuning;
   throw new ConfigError(
     'transport_fence_unsupported',

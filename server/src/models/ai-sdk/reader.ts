@@ -18,6 +18,13 @@ const FINISHES: Partial<Record<LanguageModelV3FinishReason['unified'], FinishRea
   'content-filter': FinishReason.REFUSED,
 };
 
+function finishOf({ unified, raw }: LanguageModelV3FinishReason, provider: string): FinishReason | undefined {
+  if (raw === 'pause_turn') return FinishReason.PAUSED;
+  // Responses gives a reason only for an incomplete reply, which the SDK passes as whole if it holds a call.
+  if (provider === 'openai.responses' && raw && unified === 'tool-calls') return FinishReason.TRUNCATED;
+  return FINISHES[unified];
+}
+
 interface Block {
   readonly kind: 'text' | 'reasoning' | 'toolCall';
   readonly tool?: string;
@@ -74,11 +81,12 @@ export function reader(reply: Reply, provider: string): (part: LanguageModelV3St
       case 'error':
         return report(reply, part.error);
       case 'finish': {
-        const { unified, raw } = part.finishReason;
-        const reason = raw === 'pause_turn' ? FinishReason.PAUSED : FINISHES[unified];
+        const reason = finishOf(part.finishReason, provider);
         if (!reason) {
           reply.usage(countsOf(part.usage));
-          return reply.fail(`The provider did not finish its reply (${raw ?? unified})`);
+          return reply.fail(
+            `The provider did not finish its reply (${part.finishReason.raw ?? part.finishReason.unified})`,
+          );
         }
         for (const block of blocks) emit(reply, block);
         return reply.done(reason, countsOf(part.usage));
