@@ -5,12 +5,12 @@ import { openSync, writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 
-const { client, journal, connections } = JSON.parse(process.argv[2]);
+const { client, journal, connections, patient } = JSON.parse(process.argv[2]);
 const { Agent, tool } = await import(pathToFileURL(client).href);
 const file = openSync(journal, 'a');
 const note = (entry) => writeSync(file, `${JSON.stringify(entry)}\n`);
 
-function agentFor({ id: job, model, node, otherNode, exchange, toolMs }) {
+function agentFor({ id: job, model, agent, node, otherNode, exchange, toolMs }) {
   const journalled = (name, traits) =>
     tool({
       name,
@@ -24,16 +24,15 @@ function agentFor({ id: job, model, node, otherNode, exchange, toolMs }) {
         return output;
       },
     });
+  const tools = [
+    journalled('look', { readOnly: true }),
+    journalled('charge'),
+    journalled('refund', { dangerous: true }),
+  ];
   return new Agent({
     ...connections[node],
     exchange,
-    model,
-    tools: [journalled('look', { readOnly: true }), journalled('charge'), journalled('refund', { dangerous: true })],
-    // Faults come far more often than the defaults expect.
-    maxRetries: 20,
-    maxUnknownRetries: 20,
-    maxFailedSteps: 0,
-    permission: 'ask',
+    ...(agent ? { agent } : { ...patient, model, tools }),
     onPermission({ dangerous }, { runId, callId }) {
       if (!dangerous) return { approved: true };
       void persist(job, async () => {

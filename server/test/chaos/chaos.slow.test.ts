@@ -21,6 +21,7 @@ test.skipIf(!hasPostgres && !long)(
     expect(counts.runs).toBeGreaterThanOrEqual(size.runs);
     // Faults that hit nothing would prove nothing.
     expect(new Set(struck)).toEqual(new Set(Object.keys(faults)));
+    expect(counts.hostToolStarts).toBeGreaterThan(0);
     expect(counts.takeovers).toBeGreaterThan(0);
   },
 );

@@ -3,12 +3,13 @@ import { hasPostgres } from '../support/databases.js';
 import { brokenBuild, withoutDeduplication, withoutEpochGuard } from './broken-build.js';
 import { type Plan, runChaos } from './harness.js';
 
-async function rulesBrokenBy(plan: Pick<Plan, 'root' | 'kinds' | 'faults'>) {
+async function rulesBrokenBy(plan: Omit<Plan, 'seed' | 'runs'>) {
   const { violations } = await runChaos({ seed: 1, runs: 100, patienceMs: 5000, ...plan });
   return [...new Set(violations.map(({ rule }) => rule))];
 }
 
-describe.skipIf(!hasPostgres)('the checker fails a build', () => {
+// A fault must land at the right moment, so a search can come up empty. A blind checker fails every time.
+describe.skipIf(!hasPostgres)('the checker fails a build', { retry: 2 }, () => {
   test('without the epoch guard', async () => {
     const root = brokenBuild(withoutEpochGuard);
     const rules = await rulesBrokenBy({
@@ -17,6 +18,11 @@ describe.skipIf(!hasPostgres)('the checker fails a build', () => {
       faults: 10,
     });
     expect(rules).toContain('commit under a stale epoch');
+  });
+
+  test('that starts a host tool again after a crash', async () => {
+    const rules = await rulesBrokenBy({ repeatsHostCharges: true, kinds: ['kill -9'], faults: 10 });
+    expect(rules).toContain('side effect started twice');
   });
 
   test('without call deduplication', async () => {

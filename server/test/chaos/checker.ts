@@ -158,6 +158,7 @@ export function check({ cases, logs, invalidRequests, loggedErrors }: Evidence) 
     streams: sum((run) => streamsOf(run).length),
     providerRequests: sum(({ served }) => served.length),
     toolStarts: sum(({ notes }) => ofType(notes, 'tool').length),
+    hostToolStarts: sum(({ job, notes }) => (job.agent ? ofType(notes, 'tool').length : 0)),
     aborts: sum((run) => itemsOf(run, 'abort').length),
     takeovers: sum((run) => itemsOf(run, 'takeover').length),
     repliesLost: attempts(({ outcome }) => outcome === AttemptOutcome.UNKNOWN),

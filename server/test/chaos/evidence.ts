@@ -13,7 +13,7 @@ export interface Case {
   readonly job: Job;
   /** It is the turn that a session took after the faults. */
   readonly last: boolean;
-  /** From outside the servers: the provider's count, and the callers' journals. */
+  /** From outside the servers: the provider's count, and the journals of callers and tools. */
   readonly served: Served[];
   readonly notes: Note[];
   /** What the servers say in the end. Unset if the run never finished, or cannot be read. */
@@ -35,14 +35,16 @@ export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string) {
   return groups;
 }
 
-export async function gatherEvidence(cluster: Cluster, load: Load, served: Served[]): Promise<Evidence> {
+export async function gatherEvidence(
+  cluster: Cluster,
+  load: Load,
+  served: Served[],
+  hostNotes: Note[],
+): Promise<Evidence> {
   const { nodes, provider, databaseUrl } = cluster;
   const readers = nodes.map((node) => ({ agent: new Agent(node.connection), clients: node.clients() }));
   const servedFor = groupBy(served, ({ job }) => job);
-  const notesFor = groupBy(
-    load.callers.flatMap((caller) => caller.notes()),
-    ({ job }) => job,
-  );
+  const notesFor = groupBy([...load.callers.flatMap((caller) => caller.notes()), ...hostNotes], ({ job }) => job);
 
   async function recordOf({ runId, otherNode }: Job) {
     const { agent, clients } = readers[otherNode];

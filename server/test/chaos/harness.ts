@@ -8,6 +8,7 @@ import { startPostgres } from '../support/postgres.js';
 import { check } from './checker.js';
 import { gatherEvidence } from './evidence.js';
 import { type FaultName, faults, LEASE_MS, type Targets } from './faults.js';
+import { startHostTools } from './host-tools.js';
 import { NODES, providerScript, REMOTE_MODEL, type Served } from './jobs.js';
 import { type Load, startLoad } from './load.js';
 import { type Random, randomOf } from './random.js';
@@ -22,6 +23,8 @@ export interface Plan {
   readonly kinds?: FaultName[];
   /** The folder that holds `dist`. */
   readonly root?: string;
+  /** The MCP server says, falsely, that a charge is safe to repeat. */
+  readonly repeatsHostCharges?: boolean;
   /** How long nothing may finish before what is left counts as stuck. */
   readonly patienceMs?: number;
 }
@@ -36,7 +39,15 @@ export async function runChaos(plan: Plan) {
   const postgres = await startPostgres();
   onTestFinished(postgres.remove);
   const script = providerScript(seed, served);
-  const cluster = await startCluster({ size: NODES, leaseMs: LEASE_MS, databaseUrl: postgres.url, script, main });
+  const { config, notes } = await startHostTools(seed, plan.repeatsHostCharges);
+  const cluster = await startCluster({
+    size: NODES,
+    leaseMs: LEASE_MS,
+    databaseUrl: postgres.url,
+    script,
+    main,
+    config,
+  });
   const { nodes, provider } = cluster;
   const url = await startAdapter([process.execPath, main, 'adapter', 'anthropic', '--model', MODEL], provider.env);
   await nodes[0].clients().host.registerAdapter({ name: REMOTE_MODEL, url, token: ADAPTER_TOKEN });
@@ -50,7 +61,7 @@ export async function runChaos(plan: Plan) {
   }));
   await load.finish(patienceMs);
 
-  const evidence = await gatherEvidence(cluster, load, served);
+  const evidence = await gatherEvidence(cluster, load, served, notes);
   return { ...check(evidence), struck };
 }
 
@@ -61,7 +72,13 @@ async function strikeFaults(plan: Plan, { jobs }: Load, pickTargets: (random: Ra
   const healing = new Map<unknown, Promise<unknown>>();
   const warmUp = jobs.length;
   let idleRounds = 0;
-  for (let i = 0; struck.length < plan.faults || (jobs.length - warmUp < plan.runs && idleRounds < 10); i++) {
+  // A fault that finds nothing to strike comes again, up to a point.
+  const lacksKind = (i: number) => i < 3 * plan.faults && new Set(struck).size < kinds.length;
+  for (
+    let i = 0;
+    struck.length < plan.faults || lacksKind(i) || (jobs.length - warmUp < plan.runs && idleRounds < 10);
+    i++
+  ) {
     // Every kind comes once before any comes again.
     const name = randomOf(seed, 'deck', Math.floor(i / kinds.length)).shuffled(kinds)[i % kinds.length];
     const random = randomOf(seed, 'fault', i);

@@ -5,10 +5,10 @@ import { join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
 import type { AgentEvent } from '#client';
 import { scratchFolder } from '../support/databases.js';
-import { type Job, newJob } from './jobs.js';
+import { type Job, newJob, PATIENT } from './jobs.js';
 import { randomOf } from './random.js';
 
-/** A line of a caller's journal. */
+/** A line of a caller's journal, or of the MCP server's. */
 export type Note = { readonly job: string } & (
   | { type: 'event'; follower: string; event: AgentEvent }
   | { type: 'tool'; tool: string; callId: string; idempotencyKey: string; output: string }
@@ -33,7 +33,7 @@ export class Caller {
   async start() {
     const journal = join(scratchFolder(), 'journal');
     this.journals.push(journal);
-    const settings = JSON.stringify({ ...this.settings, journal });
+    const settings = JSON.stringify({ ...this.settings, journal, patient: PATIENT });
     const child = fork(new URL('caller.js', import.meta.url), [settings], { env: {}, execArgv: [] });
     this.child = child;
     await once(child, 'message');

@@ -1,6 +1,8 @@
-import { onTestFinished } from 'vitest';
-import { connect } from '#client';
+import { expect, onTestFinished } from 'vitest';
+import { connect, createSession } from '#client';
+import { eventually } from '../../support/async.js';
 import { freshDatabase, hasPostgres, scratchFolder } from '../../support/databases.js';
+import { sql } from '../../support/postgres.js';
 import { startServer, type TestServer } from '../../support/process.js';
 import { type Script, startProvider } from '../../support/provider.js';
 import { startBalancer } from './balancer.js';
@@ -29,16 +31,20 @@ export interface ClusterOptions {
   /** Another build of the CLI. */
   readonly main?: string;
   readonly env?: Record<string, string>;
+  /** The path of a config file. */
+  readonly config?: string;
 }
 
 /** `fenceline serve` processes on one database and one provider, started together, until the test ends. */
-export async function startCluster({ size = 2, leaseMs, route, ...options }: ClusterOptions) {
+export async function startCluster({ size = 2, leaseMs, route, config, ...options }: ClusterOptions) {
   const databaseUrl = options.databaseUrl ?? (await freshDatabase('postgres')).FENCELINE_DATABASE_URL;
   const pooler = route === 'pgbouncer' ? await startPgBouncer(databaseUrl) : undefined;
   onTestFinished(() => pooler?.stop());
   const provider = await startProvider(options.script);
   onTestFinished(provider.close);
+  const args = [...(leaseMs ? ['--lease-ms', `${leaseMs}`] : []), ...(config ? ['--config', config] : [])];
   const running = new Set<string>();
+  const frozen = new Set<string>();
 
   async function addNode() {
     const link = new DatabaseLink();
@@ -52,7 +58,9 @@ export async function startCluster({ size = 2, leaseMs, route, ...options }: Clu
     };
     const boots: TestServer[] = [];
     const server = () => boots[boots.length - 1];
-    const balancer = await startBalancer(() => [...new Set([server().url, ...running])]);
+    const balancer = await startBalancer(() =>
+      [...new Set([server().url, ...running])].filter((url) => !frozen.has(url)),
+    );
     const node = {
       link,
       balancer,
@@ -63,9 +71,12 @@ export async function startCluster({ size = 2, leaseMs, route, ...options }: Clu
       clients: () => connect(server().connection),
       /** Everything that its processes have logged. */
       output: () => boots.map((boot) => boot.output()).join(''),
-      signal: (signal: NodeJS.Signals) => void server().child.kill(signal),
+      signal(signal: NodeJS.Signals) {
+        frozen[signal === 'SIGSTOP' ? 'add' : 'delete'](server().url);
+        server().child.kill(signal);
+      },
       async start() {
-        boots.push(await startServer({ env, main: options.main, args: leaseMs ? ['--lease-ms', `${leaseMs}`] : [] }));
+        boots.push(await startServer({ env, main: options.main, args }));
         running.add(server().url);
       },
       async stop(signal: NodeJS.Signals = 'SIGKILL') {
@@ -80,6 +91,13 @@ export async function startCluster({ size = 2, leaseMs, route, ...options }: Clu
 
   const nodes = await Promise.all(Array.from({ length: size }, addNode));
   return { nodes, addNode, provider, databaseUrl };
+}
+
+/** On a starved machine, loading the provider's SDK can outlast a short lease, so a test gets that over first. */
+export async function warmUp({ nodes, databaseUrl }: Cluster) {
+  await Promise.all(nodes.map(({ connection }) => createSession({ ...connection, model: MODEL })));
+  const expired = 'select from fenceline.nodes where expires_at < now()';
+  await eventually(async () => expect(await sql(databaseUrl, expired)).toEqual([]));
 }
 
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
