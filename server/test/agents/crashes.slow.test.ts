@@ -50,25 +50,31 @@ test.skipIf(!hasPostgres)('three nodes under kills fire each of 1,000 occurrence
   const sql = await sqlOn(env);
   const { schedules } = connect(nodes[0].connection);
 
-  // Each is due once a year, so that however late it fires, no later occurrence can stand in for it.
-  const firstMs = Math.ceil(Date.now() / 1000) * 1000 + 30_000;
-  const planned = Array.from({ length: 1000 }, (_, i) => ({ name: `s${i}`, due: new Date(firstMs + (i % 25) * 1000) }));
+  // Each was due a moment ago and is next due in a year, so it fires only when the test winds it back.
+  const lastMs = Math.floor(Date.now() / 1000) * 1000 - 60_000;
+  const planned = Array.from({ length: 1000 }, (_, i) => ({ name: `s${i}`, due: new Date(lastMs - (i % 25) * 1000) }));
   const put = ({ name, due }) => {
     const time = `${due.getUTCSeconds()} ${due.getUTCMinutes()} ${due.getUTCHours()}`;
     const cron = `${time} ${due.getUTCDate()} ${due.getUTCMonth() + 1} *`;
     return schedules.putSchedule({ schedule: { name, agent: 'echo', cron, input: name } });
   };
   await pMap(planned, put, { concurrency: 8 });
-  expect(Date.now()).toBeLessThan(firstMs);
 
   const count = async () => (await sql('select count(*)::int as n from fenceline.occurrences'))[0].n;
   const restarts = [];
-  for (let kill = 0; kill < 9; kill++) {
-    // Just into a burst, while transactions are open.
-    await expect.poll(count, { ...WAIT, timeout: 90_000, interval: 5 }).toBeGreaterThan(kill * 120);
-    await restarts[kill % 3];
-    await nodes[kill % 3].stop('SIGKILL');
-    restarts[kill % 3] = serve(env, config).then((node) => nodes.splice(kill % 3, 1, node));
+  for (let burst = 0; burst < 10; burst++) {
+    const victim = burst % 3;
+    await restarts[victim];
+    await sql(
+      `update fenceline.schedules s set next_at = given.due
+       from json_to_recordset($1) as given (name text, due timestamptz) where s.name = given.name`,
+      [JSON.stringify(planned.slice(burst * 100, (burst + 1) * 100))],
+    );
+    if (burst === 9) break;
+    // Just into the burst, while transactions are open.
+    await expect.poll(count, { timeout: 90_000, interval: 5 }).toBeGreaterThan(burst * 100);
+    await nodes[victim].stop('SIGKILL');
+    restarts[victim] = serve(env, config).then((node) => nodes.splice(victim, 1, node));
   }
   await Promise.all(restarts);
   const done = () => sql('select count(*)::int as n from fenceline.runs where state = $1', [RunState.DONE]);

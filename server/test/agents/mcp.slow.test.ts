@@ -10,6 +10,7 @@ import { toolNameOf } from '../../src/tools/mcp/specs.js';
 import { eventually } from '../support/async.js';
 import { scratchFolder } from '../support/databases.js';
 import { startHost } from '../support/host.js';
+import { reservePort } from '../support/ports.js';
 import {
   asking,
   calling,
@@ -171,7 +172,7 @@ test('an HTTP server that dies in a call leaves it in doubt, and the next is kno
 });
 
 test('a server that has forgotten the session gets a new one, unnoticed', async () => {
-  const first = await everythingOverHttp();
+  const first = await everythingOverHttp(await reservePort());
   const { agent } = await start({ url: first.url }, [['mcp__echo', { message: 'again' }]]);
   await first.stop();
   await everythingOverHttp(first.port);

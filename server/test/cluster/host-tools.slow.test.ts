@@ -6,7 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { Agent } from '#client';
 import { eventually } from '../support/async.js';
 import { scratchFolder } from '../support/databases.js';
-import { type ClusterOptions, routes, startCluster } from './rig/cluster.js';
+import { type ClusterOptions, routes, startCluster, warmUp } from './rig/cluster.js';
 import { calling, record, steps } from './rig/runs.js';
 
 const LEASE_MS = 2500;
@@ -16,7 +16,9 @@ const main = fileURLToPath(new URL('rig/tool-host.js', import.meta.url));
 async function midTool(route: ClusterOptions['route'], tool: string) {
   const ledger = join(scratchFolder(), 'ledger');
   const script = steps(calling(tool), { text: 'Over.' });
-  const { nodes } = await startCluster({ route, main, script, leaseMs: LEASE_MS, env: { LEDGER: ledger } });
+  const cluster = await startCluster({ route, main, script, leaseMs: LEASE_MS, env: { LEDGER: ledger } });
+  await warmUp(cluster);
+  const { nodes } = cluster;
   const run = record(new Agent({ ...nodes[0].connection, agent: 'clerk' }).stream('Go'));
   const starts = () => readFileSync(ledger, 'utf8').match(/^(?!release).+/gm) ?? [];
   await eventually(() => expect(starts()).toHaveLength(1));

@@ -6,7 +6,7 @@ import { afterAll, expect, test } from 'vitest';
 import { Agent, connect } from '#client';
 import { ArtifactService, RunAgentRequestSchema } from '#proto';
 import { defaultLimits as limits } from '../../src/limits.js';
-import { collect } from '../support/async.js';
+import { collect, eventually } from '../support/async.js';
 import { freshDatabase } from '../support/databases.js';
 import { startServer } from '../support/process.js';
 import { callMethod, metric, openUntil, outcome, scripted, transports } from './support.js';
@@ -121,7 +121,7 @@ test('twenty requests that each inflate past the limit, and millions of empty fi
 
 test('the server held nothing back, and stayed under 1 GiB', async () => {
   expect((await new Agent({ ...server.connection, model: 'scripted' }).run('Alive')).text).toBe('Alive');
-  expect(await metric(server, 'fenceline_buffered_bytes')).toBe(0);
+  await eventually(async () => expect(await metric(server, 'fenceline_buffered_bytes')).toBe(0));
   const peakKiB = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server.child.pid}/status`, 'utf8'))[1];
   console.info(`Peak memory: ${Math.round(peakKiB / 1024)} MiB`);
   expect(peakKiB / 1024).toBeLessThan(1024);

@@ -1,5 +1,5 @@
 import { timestampFromMs, timestampMs } from '@bufbuild/protobuf/wkt';
-import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Agent, connect, Session } from '#client';
 import { Scope } from '#proto';
 import { codeBlocks } from '../agents/support.js';
@@ -59,8 +59,12 @@ test('revoking by the secret is refused, not taken for a missing token', async (
 });
 
 test('an expired token is refused, and its stream ends', async () => {
-  const caller = await mint(host, { expiresAt: timestampFromMs(Date.now() + 2500) });
-  expect(await outcome(openSilentRun(caller).then(({ rest }) => collect(rest)))).toMatchObject({
+  const expiresAtMs = Date.now() + 60_000;
+  const caller = await mint(host, { expiresAt: timestampFromMs(expiresAtMs) });
+  const { rest } = await openSilentRun(caller);
+  vi.setSystemTime(expiresAtMs);
+  onTestFinished(() => void vi.useRealTimers());
+  expect(await outcome(collect(rest))).toMatchObject({
     code: 'unauthenticated',
     message: 'The token has expired',
   });

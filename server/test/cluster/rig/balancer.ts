@@ -1,7 +1,8 @@
 import { dial, serveTcp } from '../../support/tcp.js';
 
+/** It is patient, because passing over a node that is merely slow would start a test's run on the wrong one. */
 export const isReady = (url: string) =>
-  fetch(`${url}/readyz`, { signal: AbortSignal.timeout(1000) }).then(
+  fetch(`${url}/readyz`, { signal: AbortSignal.timeout(20_000) }).then(
     async (response) => (await response.text()) !== '' && response.ok,
     () => false,
   );
