@@ -25,7 +25,12 @@ const modes = {
 };
 
 /** Throws what a run would be refused with. */
-export function buildAgent(config: AgentConfig, servers: readonly McpServer[], limits: Limits): HostAgent {
+export function buildAgent(
+  config: AgentConfig,
+  servers: readonly McpServer[],
+  limits: Limits,
+  secrets: readonly string[],
+): HostAgent {
   const { description = '', permission = 'auto', approver, tools = [], ...rest } = config;
   const own: AgentSettings = { ...encodeSettings({ ...rest, tools }), permission: modes[permission], approver };
   checkSettings(limits, own);
@@ -39,7 +44,7 @@ export function buildAgent(config: AgentConfig, servers: readonly McpServer[], l
     },
     async runTool(call) {
       const tool = functions.get(call.tool);
-      if (tool) return runFunctionTool(tool, call);
+      if (tool) return runFunctionTool(tool, call, secrets);
       const server = servers.find((other) => other.offers(call.tool));
       if (!server) throw new Error(`The agent no longer has a tool named ${call.tool}`);
       return server.call(call);

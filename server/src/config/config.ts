@@ -2,6 +2,7 @@ import { dirname } from 'node:path';
 import type { Logger } from 'pino';
 import { quote } from '../errors.js';
 import { defaultLimits, type Limits } from '../limits.js';
+import { secretsIn } from '../redact.js';
 import type { ModelSource } from '../runtime/catalog/catalog.js';
 import type { PlannedSchedule } from '../store/schedules.js';
 import { defaultTiming, type Timing } from '../timing.js';
@@ -51,6 +52,7 @@ async function build(
     buildMcpServer(name, server, { env, folder, limits, timing }),
   );
 
+  const secrets = secretsIn(env);
   const used = new Set<McpServer>();
   const agents = new Map<string, HostAgent>();
   for (const [name, agent] of Object.entries(sections.agents ?? {})) {
@@ -61,7 +63,7 @@ async function build(
       used.add(server);
       return server;
     });
-    agents.set(name, await blaming(['agents', name], () => buildAgent(agent, own, limits)));
+    agents.set(name, await blaming(['agents', name], () => buildAgent(agent, own, limits, secrets)));
   }
 
   const schedules = sections.schedules && Object.entries(sections.schedules);

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Schema, Tool } from '#client';
+import { isObject } from '../json.js';
 import type { Limits } from '../limits.js';
 import type { ModelSource } from '../runtime/catalog/catalog.js';
 import type { Timing } from '../timing.js';
@@ -27,8 +28,6 @@ export interface Settings {
   /** Deletes a session once it has been idle for this many days. By default sessions are kept. */
   readonly retentionDays?: number;
 }
-
-const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
 
 const agentInCode = agentSchema.extend({
   tools: z.array(z.custom<Tool>(isObject, 'It must be made with tool()')).optional(),

@@ -99,13 +99,15 @@ export class Tracing implements Sink {
   }
 
   toolFinished(scene: Scene, result: ToolResult, call?: CallState): void {
+    // A name that the model made up is text from its reply.
+    const tool = (call?.spec ?? scene.pin?.settings?.tools?.tools.find(({ name }) => name === result.tool))?.name;
     this.emit(scene, {
       operation: 'execute_tool',
-      subject: result.tool,
+      subject: tool ?? '',
       id: result.callId,
       startMs: call?.dispatchedAtMs ?? scene.atMs,
       errorType: result.outcome.case === 'error' ? toolOutcome(result) : undefined,
-      attributes: { 'gen_ai.tool.name': result.tool, 'gen_ai.tool.call.id': result.callId },
+      attributes: { 'gen_ai.tool.name': tool, 'gen_ai.tool.call.id': result.callId },
     });
   }
 

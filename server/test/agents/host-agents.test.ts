@@ -55,6 +55,13 @@ test('function tools run on the host, with no port, as they would in a client', 
   await expect(new Agent({ transport, token: 'wrong' }).run('Go')).rejects.toMatchObject({ code: 'unauthenticated' });
 });
 
+test("a function tool's error does not give away the server's secrets", async () => {
+  const env = { ...(await freshDatabase()), CRM_KEY: 'crm-0123456789' };
+  const tools = [tool({ name: 'find', handler: () => Promise.reject(new Error(`GET /?key=${env.CRM_KEY} failed`)) })];
+  const transport = await withoutPort({ env, agents: { a: calling([['find']], { tools }) } });
+  expect((await new Agent({ transport, agent: 'a' }).run('Go')).text).toBe('GET /?key=[redacted] failed');
+});
+
 test('a caller can narrow a host agent, and cannot widen it', async () => {
   const transport = await withoutPort({ agents: { a: calling([['add', { a: 1 }]], { tools: [add], ...asking }) } });
   const run = (settings, options) => new Agent({ transport, ...settings }).run('Go', options);

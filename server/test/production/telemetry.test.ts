@@ -138,6 +138,7 @@ test("metrics need an admin's token or the scraper's, which opens nothing else",
 });
 
 test('spans reach an OTLP receiver, and tools and adapters get their context', async () => {
+  await new Agent({ ...host.connection, ...calling(PRIVATE), tools: [] }).run('Call a tool that is made up');
   await host.close();
   const spans = bodies.flatMap(spansIn);
   const [root, ...children] = spans.filter((span) => span['fenceline.run.id'] === run.runId).reverse();
