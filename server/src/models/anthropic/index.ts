@@ -4,7 +4,7 @@ import { ACCEPTS } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import { checkOperatorParams, paramsProblem, publicParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
-import { checkKey, destinationOf, endpoint, type ProviderOptions } from '../kit/sdk.js';
+import { checkKey, destinationOf, endpoint, type ProviderOptions, sdkOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
 import { generationOf } from './generations.js';
 import { head, paramRules } from './head.js';
@@ -27,7 +27,7 @@ export function anthropic(options: AnthropicOptions): Model {
   const post = endpoint('/v1/messages', async () => {
     const { BaseAnthropic } = await import('@anthropic-ai/sdk/client');
     // The key is always a string: without one, the SDK looks for credentials on disk and exchanges tokens.
-    return new BaseAnthropic({ apiKey, baseURL, defaultHeaders: headers(apiKey), openTelemetry: false });
+    return new BaseAnthropic({ ...sdkOptions, apiKey, baseURL, defaultHeaders: headers(apiKey), openTelemetry: false });
   });
   const render = bodyRenderer({ head: (prompt) => head(model, params, prompt), history: () => new AnthropicHistory() });
   const { contextTokens, maxOutputTokens, defaultMaxTokens } = generationOf(model);

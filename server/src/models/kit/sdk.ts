@@ -67,24 +67,51 @@ export function destinationOf(options: ProviderOptions, prefix: string, official
   };
 }
 
-/** The part of Anthropic's and OpenAI's clients that is the same. */
-interface SdkClient {
-  buildRequest(options: object): Promise<{ req: RequestInit; url: string }>;
+/** Client options for either SDK. */
+export const sdkOptions = {
+  maxRetries: 0,
+  // At `debug`, which an environment variable can select, the SDKs print whole requests.
+  logLevel: 'off',
+  // One client serves every send, so each request brings its own fenced `fetch`.
+  fetch: (url: string | URL | Request, init?: RequestInit & { fetch?: Fetch }): Promise<Response> =>
+    init?.fetch?.(url, init) ?? Promise.reject(new Error('The SDK made a request outside a send')),
+} as const;
+
+interface SdkRequest {
+  readonly body?: BodyInit;
+  readonly fetchOptions?: object;
 }
 
-/**
- * Posts a body to one path, through that send's fenced `fetch`. The vendor's client only writes the
- * URL and headers, so it cannot retry or redirect. It is large, and `load` waits for the first send.
- */
+/** The part of Anthropic's and OpenAI's clients that is the same. */
+interface SdkClient {
+  post(path: string, options: object): { asResponse(): Promise<Response> };
+  buildRequest(options: object, retry?: object): Promise<{ req: RequestInit; url: string; timeout: number }>;
+  fetchWithTimeout(url: string, init: RequestInit | undefined, ...rest: never[]): Promise<Response>;
+}
+
+/** Posts a body to one path, through that send's fenced `fetch`. An SDK is large, so `load` waits for the first send. */
 export function endpoint(
   path: string,
   load: () => Promise<SdkClient>,
 ): (body: Uint8Array, fetch: Fetch) => Promise<Response> {
-  const blank = { method: 'post', path, body: new Uint8Array(), headers: { 'content-type': 'application/json' } };
-  let built: ReturnType<SdkClient['buildRequest']> | undefined;
+  let client: Promise<SdkClient> | undefined;
   return async (body, fetch) => {
-    built ??= load().then((client) => client.buildRequest(blank));
-    const { url, req } = await built;
-    return fetch(url, { method: 'POST', headers: req.headers, body: body as BodyInit });
+    client ??= load().then(streamline);
+    return (await client).post(path, { body, fetchOptions: { fetch } }).asResponse();
   };
+}
+
+/** Replaces two of a client's public methods, which would cost a third of a step's CPU time. */
+function streamline(client: SdkClient): SdkClient {
+  const build = client.buildRequest.bind(client);
+  let first: ReturnType<typeof build> | undefined;
+  // With a fixed key and no retries, the URL and headers never change.
+  client.buildRequest = async ({ body, fetchOptions, ...options }: SdkRequest, retry) => {
+    first ??= build({ ...options, body: new Uint8Array(), headers: { 'content-type': 'application/json' } }, retry);
+    const built = await first;
+    return { ...built, req: { ...built.req, body, ...fetchOptions } };
+  };
+  // The SDK's timer and signals are not needed: the host keeps the deadlines, and the transport aborts.
+  client.fetchWithTimeout = (url, init) => sdkOptions.fetch(url, { ...init, method: 'POST' });
+  return client;
 }

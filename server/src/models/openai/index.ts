@@ -5,7 +5,7 @@ import { ACCEPTS } from '../kit/content.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import { checkOperatorParams, mergeParams, paramsProblem, publicParams } from '../kit/params.js';
 import { bodyRenderer } from '../kit/request-body.js';
-import { checkKey, destinationOf, endpoint, type ProviderOptions, sameOrigin } from '../kit/sdk.js';
+import { checkKey, destinationOf, endpoint, type ProviderOptions, sameOrigin, sdkOptions } from '../kit/sdk.js';
 import type { Model } from '../model.js';
 import { chat } from './chat.js';
 import { isOpenAiModel, limitsOf } from './generations.js';
@@ -39,6 +39,7 @@ export function openai(options: OpenAiOptions): Model {
   const post = endpoint(dialect.path, async () => {
     const { OpenAI } = await import('openai/client');
     return new OpenAI({
+      ...sdkOptions,
       // The SDK insists on a key even when its header is removed.
       apiKey: key ?? 'none',
       adminAPIKey: null,
