@@ -15,5 +15,5 @@ test('the browser entry bundles with nothing from Node, to under 50 KB gzipped',
   expect(exports).toEqual(expect.arrayContaining(['Agent', 'Session', 'connect']));
   expect(imports).toEqual([]);
   expect(code).not.toMatch(/\bBuffer\b|\bsetImmediate\b|FENCELINE_HOME/);
-  expect(gzipSync(code).length).toBeLessThan(50 * 1024);
+  expect(gzipSync(code).length).toBeLessThan(50_000);
 });

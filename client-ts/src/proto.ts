@@ -6,6 +6,7 @@ export * from './gen/fenceline/v1/error_pb.js';
 export * from './gen/fenceline/v1/event_pb.js';
 export * from './gen/fenceline/v1/host_pb.js';
 export * from './gen/fenceline/v1/model_context_pb.js';
+export * from './gen/fenceline/v1/model_info_pb.js';
 export * from './gen/fenceline/v1/model_pb.js';
 export * from './gen/fenceline/v1/run_pb.js';
 export * from './gen/fenceline/v1/schedule_pb.js';

@@ -16,6 +16,7 @@ from fenceline.v1 import model_pb2 as model
 from fenceline.v1.content_pb2 import ArtifactRef
 from fenceline.v1.model_context_pb2 import FenceRequest, ReadRequest
 from fenceline.v1.model_context_pb2_grpc import ModelContextServiceStub
+from fenceline.v1.model_info_pb2 import ModelInfo
 from fenceline.v1.model_pb2_grpc import ModelServiceServicer, add_ModelServiceServicer_to_server
 from grpc import StatusCode
 
@@ -77,7 +78,7 @@ class Adapter(ModelServiceServicer):
 
     async def GetInfo(self, request, call):
         await self.authenticate(call)
-        info = model.ModelInfo(name=self.name, adapter="python-chat", accepts=IMAGE_TYPES, lookup=True)
+        info = ModelInfo(name=self.name, adapter="python-chat", accepts=IMAGE_TYPES, lookup=True)
         return model.GetInfoResponse(info=info)
 
     async def Send(self, request, call):

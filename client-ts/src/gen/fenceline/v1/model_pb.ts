@@ -6,6 +6,8 @@ import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobu
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Message as Message$1, Part, Usage } from "./content_pb.js";
 import { file_fenceline_v1_content } from "./content_pb.js";
+import type { ModelInfo } from "./model_info_pb.js";
+import { file_fenceline_v1_model_info } from "./model_info_pb.js";
 import type { Thinking } from "./settings_pb.js";
 import { file_fenceline_v1_settings } from "./settings_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -14,86 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file fenceline/v1/model.proto.
  */
 export const file_fenceline_v1_model: GenFile = /*@__PURE__*/
-  fileDesc("ChhmZW5jZWxpbmUvdjEvbW9kZWwucHJvdG8SDGZlbmNlbGluZS52MSLWAQoJTW9kZWxJbmZvEgwKBG5hbWUYASABKAkSDwoHYWRhcHRlchgCIAEoCRITCgtwYXJhbXNfanNvbhgDIAEoCRIYChBtYXhfaW5wdXRfdG9rZW5zGAQgASgNEhkKEW1heF9vdXRwdXRfdG9rZW5zGAUgASgNEg8KB2FjY2VwdHMYBiADKAkSFAoMaG9zdGVkX3Rvb2xzGAcgAygJEg4KBmxvb2t1cBgIIAEoCBIZChFzdHJ1Y3R1cmVkX291dHB1dBgJIAEoCBIOCgZyZW1vdGUYCiABKAgi3QEKBlByb21wdBIVCg1zeXN0ZW1fcHJvbXB0GAEgASgJEicKBXRvb2xzGAIgAygLMhguZmVuY2VsaW5lLnYxLlByb21wdFRvb2wSKAoIdGhpbmtpbmcYAyABKA4yFi5mZW5jZWxpbmUudjEuVGhpbmtpbmcSEwoLcGFyYW1zX2pzb24YBCABKAkSGgoSb3V0cHV0X3NjaGVtYV9qc29uGAUgASgJEg8KB3N1bW1hcnkYBiABKAgSJwoIbWVzc2FnZXMYDyADKAsyFS5mZW5jZWxpbmUudjEuTWVzc2FnZSJKCgpQcm9tcHRUb29sEgwKBG5hbWUYASABKAkSEwoLZGVzY3JpcHRpb24YAiABKAkSGQoRaW5wdXRfc2NoZW1hX2pzb24YAyABKAkiTQoMQ29udGV4dEdyYW50EgsKA3VybBgBIAEoCRINCgV0b2tlbhgCIAEoCRISCgpzZXNzaW9uX2lkGAMgASgJEg0KBWVwb2NoGAQgASgNIiUKDkdldEluZm9SZXF1ZXN0EhMKC3BhcmFtc19qc29uGAEgASgJIlAKD0dldEluZm9SZXNwb25zZRIlCgRpbmZvGAEgASgLMhcuZmVuY2VsaW5lLnYxLk1vZGVsSW5mbxIWCg5wYXJhbXNfcHJvYmxlbRgCIAEoCSJvCgtTZW5kUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEg4KBnByb21wdBgCIAEoDBIrCgdjb250ZXh0GAMgASgLMhouZmVuY2VsaW5lLnYxLkNvbnRleHRHcmFudBIPCgdhdHRlbXB0GAQgASgNIuUBCgpNb2RlbENodW5rEhQKCnRleHRfZGVsdGEYASABKAlIABIYCg50aGlua2luZ19kZWx0YRgCIAEoCUgAEiIKBHBhcnQYAyABKAsyEi5mZW5jZWxpbmUudjEuUGFydEgAEiQKBXVzYWdlGAQgASgLMhMuZmVuY2VsaW5lLnYxLlVzYWdlSAASKAoEZG9uZRgFIAEoCzIYLmZlbmNlbGluZS52MS5Db21wbGV0aW9uSAASKwoIcmVqZWN0ZWQYBiABKAsyFy5mZW5jZWxpbmUudjEuUmVqZWN0aW9uSABCBgoEa2luZCJjCgpDb21wbGV0aW9uEjEKDWZpbmlzaF9yZWFzb24YASABKA4yGi5mZW5jZWxpbmUudjEuRmluaXNoUmVhc29uEiIKBXVzYWdlGAIgASgLMhMuZmVuY2VsaW5lLnYxLlVzYWdlInwKCVJlamVjdGlvbhItCgZyZWFzb24YASABKA4yHS5mZW5jZWxpbmUudjEuUmVqZWN0aW9uUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSFgoOcmV0cnlfYWZ0ZXJfbXMYAyABKA0SFwoPY29udGVudF9yZWZ1c2VkGAQgASgIIlAKDUxvb2t1cFJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIrCgdjb250ZXh0GAIgASgLMhouZmVuY2VsaW5lLnYxLkNvbnRleHRHcmFudCKHAQoOTG9va3VwUmVzcG9uc2USKgoGc3RhdHVzGAEgASgOMhouZmVuY2VsaW5lLnYxLkxvb2t1cFN0YXR1cxIhCgVwYXJ0cxgCIAMoCzISLmZlbmNlbGluZS52MS5QYXJ0EiYKBGRvbmUYAyABKAsyGC5mZW5jZWxpbmUudjEuQ29tcGxldGlvbiIjCg1DYW5jZWxSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkiEAoOQ2FuY2VsUmVzcG9uc2UqmwEKDEZpbmlzaFJlYXNvbhIdChlGSU5JU0hfUkVBU09OX1VOU1BFQ0lGSUVEEAASGgoWRklOSVNIX1JFQVNPTl9DT01QTEVURRABEhsKF0ZJTklTSF9SRUFTT05fVFJVTkNBVEVEEAISGQoVRklOSVNIX1JFQVNPTl9SRUZVU0VEEAMSGAoURklOSVNIX1JFQVNPTl9QQVVTRUQQBCqSAwoPUmVqZWN0aW9uUmVhc29uEiAKHFJFSkVDVElPTl9SRUFTT05fVU5TUEVDSUZJRUQQABIhCh1SRUpFQ1RJT05fUkVBU09OX1JBVEVfTElNSVRFRBABEh8KG1JFSkVDVElPTl9SRUFTT05fT1ZFUkxPQURFRBACEiEKHVJFSkVDVElPTl9SRUFTT05fU0VSVkVSX0VSUk9SEAMSJAogUkVKRUNUSU9OX1JFQVNPTl9QUk9NUFRfVE9PX0xPTkcQBBIjCh9SRUpFQ1RJT05fUkVBU09OX1BST1ZJREVSX0VSUk9SEAUSIAocUkVKRUNUSU9OX1JFQVNPTl9TVEFMRV9FUE9DSBAGEigKJFJFSkVDVElPTl9SRUFTT05fQ09OVEVOVF9VTlNVUFBPUlRFRBAHEi0KKVJFSkVDVElPTl9SRUFTT05fQ09OVElOVUFUSU9OX1VOU1VQUE9SVEVEEAgSMAosUkVKRUNUSU9OX1JFQVNPTl9UUkFOU1BPUlRfRkVOQ0VfVU5TVVBQT1JURUQQCSrbAQoMTG9va3VwU3RhdHVzEh0KGUxPT0tVUF9TVEFUVVNfVU5TUEVDSUZJRUQQABIXChNMT09LVVBfU1RBVFVTX0ZPVU5EEAESGQoVTE9PS1VQX1NUQVRVU19SVU5OSU5HEAISGwoXTE9PS1VQX1NUQVRVU19OT1RfRk9VTkQQAxIhCh1MT09LVVBfU1RBVFVTX05PVF9GT1VORF9GSU5BTBAEEhkKFUxPT0tVUF9TVEFUVVNfVU5LTk9XThAFEh0KGUxPT0tVUF9TVEFUVVNfU1RBTEVfRVBPQ0gQBjKpAgoMTW9kZWxTZXJ2aWNlEksKB0dldEluZm8SHC5mZW5jZWxpbmUudjEuR2V0SW5mb1JlcXVlc3QaHS5mZW5jZWxpbmUudjEuR2V0SW5mb1Jlc3BvbnNlIgOQAgESPQoEU2VuZBIZLmZlbmNlbGluZS52MS5TZW5kUmVxdWVzdBoYLmZlbmNlbGluZS52MS5Nb2RlbENodW5rMAESQwoGTG9va3VwEhsuZmVuY2VsaW5lLnYxLkxvb2t1cFJlcXVlc3QaHC5mZW5jZWxpbmUudjEuTG9va3VwUmVzcG9uc2USSAoGQ2FuY2VsEhsuZmVuY2VsaW5lLnYxLkNhbmNlbFJlcXVlc3QaHC5mZW5jZWxpbmUudjEuQ2FuY2VsUmVzcG9uc2UiA5ACAmIGcHJvdG8z", [file_fenceline_v1_content, file_fenceline_v1_settings]);
-
-/**
- * @generated from message fenceline.v1.ModelInfo
- */
-export type ModelInfo = Message<"fenceline.v1.ModelInfo"> & {
-  /**
-   * The provider's name for the model.
-   *
-   * @generated from field: string name = 1;
-   */
-  name: string;
-
-  /**
-   * Such as `anthropic`. Opaque blocks never reach a different adapter or name.
-   *
-   * @generated from field: string adapter = 2;
-   */
-  adapter: string;
-
-  /**
-   * A JSON object: the parameters that the adapter was built with. No secrets.
-   *
-   * @generated from field: string params_json = 3;
-   */
-  paramsJson: string;
-
-  /**
-   * How much a request may hold. 0 means unknown, and the host then compacts
-   * only after PROMPT_TOO_LONG.
-   *
-   * @generated from field: uint32 max_input_tokens = 4;
-   */
-  maxInputTokens: number;
-
-  /**
-   * @generated from field: uint32 max_output_tokens = 5;
-   */
-  maxOutputTokens: number;
-
-  /**
-   * Media types accepted as attachments, such as `image/png`.
-   *
-   * @generated from field: repeated string accepts = 6;
-   */
-  accepts: string[];
-
-  /**
-   * Tools that the provider can run itself.
-   *
-   * @generated from field: repeated string hosted_tools = 7;
-   */
-  hostedTools: string[];
-
-  /**
-   * @generated from field: bool lookup = 8;
-   */
-  lookup: boolean;
-
-  /**
-   * It honours Prompt.output_schema_json. Otherwise the host asks in words.
-   *
-   * @generated from field: bool structured_output = 9;
-   */
-  structuredOutput: boolean;
-
-  /**
-   * Set by the host for a model behind ModelService.
-   *
-   * @generated from field: bool remote = 10;
-   */
-  remote: boolean;
-};
-
-/**
- * Describes the message fenceline.v1.ModelInfo.
- * Use `create(ModelInfoSchema)` to create a new message.
- */
-export const ModelInfoSchema: GenMessage<ModelInfo> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 0);
+  fileDesc("ChhmZW5jZWxpbmUvdjEvbW9kZWwucHJvdG8SDGZlbmNlbGluZS52MSLdAQoGUHJvbXB0EhUKDXN5c3RlbV9wcm9tcHQYASABKAkSJwoFdG9vbHMYAiADKAsyGC5mZW5jZWxpbmUudjEuUHJvbXB0VG9vbBIoCgh0aGlua2luZxgDIAEoDjIWLmZlbmNlbGluZS52MS5UaGlua2luZxITCgtwYXJhbXNfanNvbhgEIAEoCRIaChJvdXRwdXRfc2NoZW1hX2pzb24YBSABKAkSDwoHc3VtbWFyeRgGIAEoCBInCghtZXNzYWdlcxgPIAMoCzIVLmZlbmNlbGluZS52MS5NZXNzYWdlIkoKClByb21wdFRvb2wSDAoEbmFtZRgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRIZChFpbnB1dF9zY2hlbWFfanNvbhgDIAEoCSJNCgxDb250ZXh0R3JhbnQSCwoDdXJsGAEgASgJEg0KBXRva2VuGAIgASgJEhIKCnNlc3Npb25faWQYAyABKAkSDQoFZXBvY2gYBCABKA0iJQoOR2V0SW5mb1JlcXVlc3QSEwoLcGFyYW1zX2pzb24YASABKAkiUAoPR2V0SW5mb1Jlc3BvbnNlEiUKBGluZm8YASABKAsyFy5mZW5jZWxpbmUudjEuTW9kZWxJbmZvEhYKDnBhcmFtc19wcm9ibGVtGAIgASgJIm8KC1NlbmRSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSDgoGcHJvbXB0GAIgASgMEisKB2NvbnRleHQYAyABKAsyGi5mZW5jZWxpbmUudjEuQ29udGV4dEdyYW50Eg8KB2F0dGVtcHQYBCABKA0i5QEKCk1vZGVsQ2h1bmsSFAoKdGV4dF9kZWx0YRgBIAEoCUgAEhgKDnRoaW5raW5nX2RlbHRhGAIgASgJSAASIgoEcGFydBgDIAEoCzISLmZlbmNlbGluZS52MS5QYXJ0SAASJAoFdXNhZ2UYBCABKAsyEy5mZW5jZWxpbmUudjEuVXNhZ2VIABIoCgRkb25lGAUgASgLMhguZmVuY2VsaW5lLnYxLkNvbXBsZXRpb25IABIrCghyZWplY3RlZBgGIAEoCzIXLmZlbmNlbGluZS52MS5SZWplY3Rpb25IAEIGCgRraW5kImMKCkNvbXBsZXRpb24SMQoNZmluaXNoX3JlYXNvbhgBIAEoDjIaLmZlbmNlbGluZS52MS5GaW5pc2hSZWFzb24SIgoFdXNhZ2UYAiABKAsyEy5mZW5jZWxpbmUudjEuVXNhZ2UifAoJUmVqZWN0aW9uEi0KBnJlYXNvbhgBIAEoDjIdLmZlbmNlbGluZS52MS5SZWplY3Rpb25SZWFzb24SDwoHbWVzc2FnZRgCIAEoCRIWCg5yZXRyeV9hZnRlcl9tcxgDIAEoDRIXCg9jb250ZW50X3JlZnVzZWQYBCABKAgiUAoNTG9va3VwUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEisKB2NvbnRleHQYAiABKAsyGi5mZW5jZWxpbmUudjEuQ29udGV4dEdyYW50IocBCg5Mb29rdXBSZXNwb25zZRIqCgZzdGF0dXMYASABKA4yGi5mZW5jZWxpbmUudjEuTG9va3VwU3RhdHVzEiEKBXBhcnRzGAIgAygLMhIuZmVuY2VsaW5lLnYxLlBhcnQSJgoEZG9uZRgDIAEoCzIYLmZlbmNlbGluZS52MS5Db21wbGV0aW9uIiMKDUNhbmNlbFJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCSIQCg5DYW5jZWxSZXNwb25zZSqbAQoMRmluaXNoUmVhc29uEh0KGUZJTklTSF9SRUFTT05fVU5TUEVDSUZJRUQQABIaChZGSU5JU0hfUkVBU09OX0NPTVBMRVRFEAESGwoXRklOSVNIX1JFQVNPTl9UUlVOQ0FURUQQAhIZChVGSU5JU0hfUkVBU09OX1JFRlVTRUQQAxIYChRGSU5JU0hfUkVBU09OX1BBVVNFRBAEKpIDCg9SZWplY3Rpb25SZWFzb24SIAocUkVKRUNUSU9OX1JFQVNPTl9VTlNQRUNJRklFRBAAEiEKHVJFSkVDVElPTl9SRUFTT05fUkFURV9MSU1JVEVEEAESHwobUkVKRUNUSU9OX1JFQVNPTl9PVkVSTE9BREVEEAISIQodUkVKRUNUSU9OX1JFQVNPTl9TRVJWRVJfRVJST1IQAxIkCiBSRUpFQ1RJT05fUkVBU09OX1BST01QVF9UT09fTE9ORxAEEiMKH1JFSkVDVElPTl9SRUFTT05fUFJPVklERVJfRVJST1IQBRIgChxSRUpFQ1RJT05fUkVBU09OX1NUQUxFX0VQT0NIEAYSKAokUkVKRUNUSU9OX1JFQVNPTl9DT05URU5UX1VOU1VQUE9SVEVEEAcSLQopUkVKRUNUSU9OX1JFQVNPTl9DT05USU5VQVRJT05fVU5TVVBQT1JURUQQCBIwCixSRUpFQ1RJT05fUkVBU09OX1RSQU5TUE9SVF9GRU5DRV9VTlNVUFBPUlRFRBAJKtsBCgxMb29rdXBTdGF0dXMSHQoZTE9PS1VQX1NUQVRVU19VTlNQRUNJRklFRBAAEhcKE0xPT0tVUF9TVEFUVVNfRk9VTkQQARIZChVMT09LVVBfU1RBVFVTX1JVTk5JTkcQAhIbChdMT09LVVBfU1RBVFVTX05PVF9GT1VORBADEiEKHUxPT0tVUF9TVEFUVVNfTk9UX0ZPVU5EX0ZJTkFMEAQSGQoVTE9PS1VQX1NUQVRVU19VTktOT1dOEAUSHQoZTE9PS1VQX1NUQVRVU19TVEFMRV9FUE9DSBAGMqkCCgxNb2RlbFNlcnZpY2USSwoHR2V0SW5mbxIcLmZlbmNlbGluZS52MS5HZXRJbmZvUmVxdWVzdBodLmZlbmNlbGluZS52MS5HZXRJbmZvUmVzcG9uc2UiA5ACARI9CgRTZW5kEhkuZmVuY2VsaW5lLnYxLlNlbmRSZXF1ZXN0GhguZmVuY2VsaW5lLnYxLk1vZGVsQ2h1bmswARJDCgZMb29rdXASGy5mZW5jZWxpbmUudjEuTG9va3VwUmVxdWVzdBocLmZlbmNlbGluZS52MS5Mb29rdXBSZXNwb25zZRJICgZDYW5jZWwSGy5mZW5jZWxpbmUudjEuQ2FuY2VsUmVxdWVzdBocLmZlbmNlbGluZS52MS5DYW5jZWxSZXNwb25zZSIDkAICYgZwcm90bzM", [file_fenceline_v1_content, file_fenceline_v1_model_info, file_fenceline_v1_settings]);
 
 /**
  * A provider-neutral model request. The same session state always renders to
@@ -152,7 +75,7 @@ export type Prompt = Message<"fenceline.v1.Prompt"> & {
  * Use `create(PromptSchema)` to create a new message.
  */
 export const PromptSchema: GenMessage<Prompt> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 1);
+  messageDesc(file_fenceline_v1_model, 0);
 
 /**
  * @generated from message fenceline.v1.PromptTool
@@ -179,7 +102,7 @@ export type PromptTool = Message<"fenceline.v1.PromptTool"> & {
  * Use `create(PromptToolSchema)` to create a new message.
  */
 export const PromptToolSchema: GenMessage<PromptTool> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 2);
+  messageDesc(file_fenceline_v1_model, 1);
 
 /**
  * Where and how an adapter calls ModelContextService.
@@ -217,7 +140,7 @@ export type ContextGrant = Message<"fenceline.v1.ContextGrant"> & {
  * Use `create(ContextGrantSchema)` to create a new message.
  */
 export const ContextGrantSchema: GenMessage<ContextGrant> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 3);
+  messageDesc(file_fenceline_v1_model, 2);
 
 /**
  * @generated from message fenceline.v1.GetInfoRequest
@@ -236,7 +159,7 @@ export type GetInfoRequest = Message<"fenceline.v1.GetInfoRequest"> & {
  * Use `create(GetInfoRequestSchema)` to create a new message.
  */
 export const GetInfoRequestSchema: GenMessage<GetInfoRequest> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 4);
+  messageDesc(file_fenceline_v1_model, 3);
 
 /**
  * @generated from message fenceline.v1.GetInfoResponse
@@ -261,7 +184,7 @@ export type GetInfoResponse = Message<"fenceline.v1.GetInfoResponse"> & {
  * Use `create(GetInfoResponseSchema)` to create a new message.
  */
 export const GetInfoResponseSchema: GenMessage<GetInfoResponse> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 5);
+  messageDesc(file_fenceline_v1_model, 4);
 
 /**
  * @generated from message fenceline.v1.SendRequest
@@ -299,7 +222,7 @@ export type SendRequest = Message<"fenceline.v1.SendRequest"> & {
  * Use `create(SendRequestSchema)` to create a new message.
  */
 export const SendRequestSchema: GenMessage<SendRequest> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 6);
+  messageDesc(file_fenceline_v1_model, 5);
 
 /**
  * A reply is deltas and parts, then exactly one `done`; or one `rejected` alone.
@@ -364,7 +287,7 @@ export type ModelChunk = Message<"fenceline.v1.ModelChunk"> & {
  * Use `create(ModelChunkSchema)` to create a new message.
  */
 export const ModelChunkSchema: GenMessage<ModelChunk> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 7);
+  messageDesc(file_fenceline_v1_model, 6);
 
 /**
  * @generated from message fenceline.v1.Completion
@@ -386,7 +309,7 @@ export type Completion = Message<"fenceline.v1.Completion"> & {
  * Use `create(CompletionSchema)` to create a new message.
  */
 export const CompletionSchema: GenMessage<Completion> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 8);
+  messageDesc(file_fenceline_v1_model, 7);
 
 /**
  * @generated from message fenceline.v1.Rejection
@@ -425,7 +348,7 @@ export type Rejection = Message<"fenceline.v1.Rejection"> & {
  * Use `create(RejectionSchema)` to create a new message.
  */
 export const RejectionSchema: GenMessage<Rejection> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 9);
+  messageDesc(file_fenceline_v1_model, 8);
 
 /**
  * @generated from message fenceline.v1.LookupRequest
@@ -447,7 +370,7 @@ export type LookupRequest = Message<"fenceline.v1.LookupRequest"> & {
  * Use `create(LookupRequestSchema)` to create a new message.
  */
 export const LookupRequestSchema: GenMessage<LookupRequest> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 10);
+  messageDesc(file_fenceline_v1_model, 9);
 
 /**
  * @generated from message fenceline.v1.LookupResponse
@@ -477,7 +400,7 @@ export type LookupResponse = Message<"fenceline.v1.LookupResponse"> & {
  * Use `create(LookupResponseSchema)` to create a new message.
  */
 export const LookupResponseSchema: GenMessage<LookupResponse> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 11);
+  messageDesc(file_fenceline_v1_model, 10);
 
 /**
  * @generated from message fenceline.v1.CancelRequest
@@ -494,7 +417,7 @@ export type CancelRequest = Message<"fenceline.v1.CancelRequest"> & {
  * Use `create(CancelRequestSchema)` to create a new message.
  */
 export const CancelRequestSchema: GenMessage<CancelRequest> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 12);
+  messageDesc(file_fenceline_v1_model, 11);
 
 /**
  * @generated from message fenceline.v1.CancelResponse
@@ -507,7 +430,7 @@ export type CancelResponse = Message<"fenceline.v1.CancelResponse"> & {
  * Use `create(CancelResponseSchema)` to create a new message.
  */
 export const CancelResponseSchema: GenMessage<CancelResponse> = /*@__PURE__*/
-  messageDesc(file_fenceline_v1_model, 13);
+  messageDesc(file_fenceline_v1_model, 12);
 
 /**
  * @generated from enum fenceline.v1.FinishReason
