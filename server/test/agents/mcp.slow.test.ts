@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { Agent } from '#client';
@@ -124,20 +125,36 @@ test('a server that dies in a call is restarted, and only a read is repeated', a
   await expect.poll(tools, WAIT).toContainEqual(expect.objectContaining({ name: 'added', dangerous: true }));
 });
 
-test('a child that hangs is restarted, even behind a launcher that leaves it running', async () => {
-  const { server: direct, events } = ledger();
+test('a child that hangs is restarted, even behind a launcher, but not while a call may still end', async () => {
+  const { server: direct, events, file } = ledger();
   const server = { ...direct, command: 'sh', args: ['-c', '"$@"; exit', 'sh', direct.command, ...direct.args] };
-  onTestFinished(() => void process.kill(Number(events()[0]), 'SIGKILL'));
-  const agents = Object.fromEntries(
-    ['freeze', 'whose'].map((tool) => [tool, calling([[tool]], { ...asking, mcpServers: ['mcp'] })]),
-  );
-  const { agentNamed, log } = await start(server, [], { agents, timing: { mcpConnectMs: 5000 } });
+  const mcpConnectMs = 3000;
+  const agentFor = (tool) => calling([[toolNameOf('', tool)]], { ...asking, mcpServers: ['mcp'] });
+  const agents = { freeze: agentFor('freeze'), whose: agentFor('whose'), pay: agentFor('pay.slowly') };
+  const { agentNamed, log } = await start(server, [], { agents, timing: { mcpConnectMs } });
   // The same short limit is on the child's start, which a busy machine can miss.
   const answers = () => eventually(async () => expect((await agentNamed('whose').run('Go')).text).toBe('default'));
+  async function begin(agent) {
+    const before = events().length;
+    const stream = agentNamed(agent).stream('Go');
+    await expect.poll(events, WAIT).toHaveLength(before + 1);
+    return { stream };
+  }
   await answers();
-  const stream = agentNamed('freeze').stream('Go');
-  await expect.poll(events, WAIT).toHaveLength(1);
-  stream.abort();
+
+  const [paying, busy] = [await begin('pay'), await begin('freeze')];
+  paying.stream.abort();
+  await sleep(mcpConnectMs + 1000);
+  writeFileSync(`${file}.thaw`, '');
+  expect((await busy.stream).text).toBe('thawed');
+  await answers();
+  expect(log()).not.toContain('its connection was lost');
+
+  rmSync(`${file}.thaw`);
+  const hung = await begin('freeze');
+  // The launcher's death leaves it running.
+  onTestFinished(() => void process.kill(Number(events().at(-1)), 'SIGKILL'));
+  hung.stream.abort();
   await expect.poll(log, WAIT).toContain('its connection was lost');
   await answers();
 });
