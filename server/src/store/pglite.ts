@@ -1,9 +1,9 @@
 /** PGlite, with what it lacks to hold data that matters. */
-import { once } from 'node:events';
-import { closeSync, fsyncSync, mkdirSync, openSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { closeSync, fsyncSync, mkdirSync, mkdtempSync, openSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
-import { Worker } from 'node:worker_threads';
+import { promisify } from 'node:util';
 import { PGlite, types } from '@electric-sql/pglite';
 import { NodeFS } from '@electric-sql/pglite/nodefs';
 
@@ -19,9 +19,9 @@ const BYTES = {
   parsers: { [types.BYTEA]: (text: string) => Buffer.from(text.slice(2), 'hex') },
 };
 
-/** In a thread of its own, whose end gives back most of the memory that it takes. */
-const INITDB = `const { draft, pglite } = require('node:worker_threads').workerData;
-  require(pglite).PGlite.create(draft).then((postgres) => postgres.close()).then(() => process.exit(0))`;
+/** For a process of its own, since this one would never give back the 300 MB that it takes. */
+const INITDB = `const [, pglite, folder] = process.argv;
+  require(pglite).PGlite.create(folder).then((postgres) => postgres.close()).then(() => process.exit(0))`;
 
 /** The status with which Postgres unwinds after an ordinary error. */
 const LONGJMP = 100;
@@ -69,15 +69,17 @@ function watchForCrash(postgres: PGlite): Instance {
 
 /** Builds the folder aside, so that a crash during the first start leaves no half of a database. */
 export async function initialise(folder: string): Promise<void> {
-  const draft = `${folder}.new`;
-  rmSync(draft, { recursive: true, force: true });
-  mkdirSync(draft, { mode: 0o700 });
-  const workerData = { draft, pglite: createRequire(import.meta.url).resolve('@electric-sql/pglite') };
-  const [status] = await once(new Worker(INITDB, { eval: true, workerData, execArgv: [] }), 'exit');
-  if (status !== 0) throw new Error(`The embedded database could not be made in ${draft}`);
+  const drafts = `${folder}.new`;
+  rmSync(drafts, { recursive: true, force: true, maxRetries: 10 });
+  mkdirSync(drafts, { mode: 0o700 });
+  // A new name each time, because the child of a server that was killed may still be writing to the last.
+  const draft = mkdtempSync(join(drafts, 'draft-'));
+  const pglite = createRequire(import.meta.url).resolve('@electric-sql/pglite');
+  await promisify(execFile)(process.execPath, ['--eval', INITDB, pglite, draft], { env: {} });
   for (const path of readdirSync(draft, { recursive: true, encoding: 'utf8' })) syncPath(join(draft, path));
   syncPath(draft);
   renameSync(draft, folder);
+  rmSync(drafts, { recursive: true, force: true, maxRetries: 10 });
   syncPath(dirname(folder));
 }
 
