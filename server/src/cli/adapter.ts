@@ -1,4 +1,5 @@
 import { serveModel } from '../models/remote/serve-model.js';
+import { type ProviderName, providers } from '../runtime/catalog/providers.js';
 
 export interface AdapterOptions {
   readonly model: string;
@@ -7,16 +8,8 @@ export interface AdapterOptions {
   readonly api?: 'responses' | 'chat';
 }
 
-const providers = {
-  anthropic: async () => (await import('../models/anthropic/index.js')).anthropic,
-  openai: async () => (await import('../models/openai/index.js')).openai,
-};
-
-export async function adapter(
-  provider: keyof typeof providers,
-  { port, host, ...choice }: AdapterOptions,
-): Promise<void> {
-  const build = await providers[provider]();
+export async function adapter(provider: ProviderName, { port, host, ...choice }: AdapterOptions): Promise<void> {
+  const build = await providers[provider].load();
   const { url, drain } = await serveModel(build(choice), { port, host });
   for (const signal of ['SIGINT', 'SIGTERM']) {
     // A reply that is cut off would be paid for again. A second signal ends the process at once.

@@ -9,8 +9,9 @@ import {
   PromptSchema,
   Role,
 } from '#proto';
+import { clip } from '../clip.js';
 import { CHARS_PER_TOKEN, firstIndex, lastIndex, messagesOf, weightOf } from './history.js';
-import { clip, newMessage, note, partOf } from './records.js';
+import { newMessage, note, partOf } from './messages.js';
 import { present, type SessionState } from './state.js';
 
 /** Shares of the model's window. */

@@ -1,7 +1,8 @@
 import type { AttemptEnded } from '#log';
 import { AttemptOutcome, type Message } from '#proto';
+import { textOf } from './messages.js';
 import { DEFAULT_TOOL_TIMEOUT_MS } from './policy.js';
-import { type LogRecord, textOf, toolResultOf } from './records.js';
+import { type LogRecord, toolResultOf } from './records.js';
 import { type AttemptState, type CallState, callsOf, present, type RunState, type StepState } from './state.js';
 import { addUsage, subtractUsage } from './usage.js';
 

@@ -1,10 +1,12 @@
 import { equals } from '@bufbuild/protobuf';
 import type { Entry, Pin, RunRequest } from '#log';
 import { AttemptOutcome, type Message, Role, ToolSetSchema } from '#proto';
+import { clip } from '../clip.js';
 import { foldRun } from './fold-run.js';
 import { addMessage, forgetProviderState, historyOf, portable } from './history.js';
+import { textOf } from './messages.js';
 import { policyOf } from './policy.js';
-import { clip, type LogRecord, textOf } from './records.js';
+import type { LogRecord } from './records.js';
 import { emptySession, present, type RunState, type SessionState } from './state.js';
 import { noUsage, totalTokens } from './usage.js';
 

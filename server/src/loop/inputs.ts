@@ -5,7 +5,8 @@ import { IfBusy, Role, StopReason } from '#proto';
 import { quote, Refusal } from '../errors.js';
 import { messagesOf } from './history.js';
 import { runIdOf } from './ids.js';
-import { type LogRecord, newMessage, record, type ToolOutcome, toolFinished } from './records.js';
+import { newMessage } from './messages.js';
+import { type LogRecord, record, type ToolOutcome, toolFinished } from './records.js';
 import { attemptOf, type CallState, callsOf, type OpenCall, present, type Queued, type SessionState } from './state.js';
 import { noUsage } from './usage.js';
 

@@ -11,8 +11,10 @@ import {
   Role,
   type Usage,
 } from '#proto';
+import { clip } from '../clip.js';
 import { summaryMessage } from './compaction.js';
-import { clip, type LogRecord, newMessage, record, stepStarted, textOf } from './records.js';
+import { newMessage, textOf } from './messages.js';
+import { type LogRecord, record, stepStarted } from './records.js';
 import { acceptReply } from './reply.js';
 import { attemptOf, present, type RunState, type SessionState } from './state.js';
 import type { Surroundings } from './surroundings.js';

@@ -1,16 +1,16 @@
 import { create, type MessageInitShape } from '@bufbuild/protobuf';
 import { type Entry, type Record as LogRecord, RecordSchema } from '#log';
 import {
-  type ArtifactRef,
   type Attachment,
   type Message,
-  type Part,
   Role,
   type StopReason,
   type ToolCall,
   type ToolResult,
   ToolResultSchema,
 } from '#proto';
+import { clip } from '../clip.js';
+import { newMessage, partOf, refsIn } from './messages.js';
 import type { RunState } from './state.js';
 
 export type { LogRecord };
@@ -20,41 +20,7 @@ type Kind = MessageInitShape<typeof RecordSchema>['kind'];
 export const record = (turn: number, kind: Kind, message?: Message): LogRecord =>
   create(RecordSchema, { turn, kind, message });
 
-export const partOf = (kind: Part['kind']): Part => ({ $typeName: 'fenceline.v1.Part', kind });
-
-/** Its index and turn are set when its record joins a draft. */
-export const newMessage = (role: Role, parts: Part[]): Message => ({
-  $typeName: 'fenceline.v1.Message',
-  role,
-  parts,
-  index: 0,
-  turn: 0,
-  withholdsAttachments: false,
-});
-
-export const note = (text: string): Message => newMessage(Role.NOTE, [partOf({ case: 'text', value: text })]);
-
-export function textOf(parts: readonly Part[], kind: 'text' | 'reasoning' = 'text'): string {
-  let text = '';
-  for (const part of parts) if (part.kind.case === kind) text += part.kind.value;
-  return text;
-}
-
 export const messagesIn = ({ records }: Entry): Message[] => records.flatMap(({ message }) => message ?? []);
-
-/** Every artifact that these parts name. */
-export function refsIn(parts: readonly Part[]): ArtifactRef[] {
-  const refs: ArtifactRef[] = [];
-  for (const { kind, opaque } of parts) {
-    if (opaque) refs.push(opaque);
-    if (kind.case === 'toolResult' && kind.value.fullOutput) refs.push(kind.value.fullOutput);
-    if (kind.case !== 'attachment' && kind.case !== 'toolResult') continue;
-    for (const { source } of kind.case === 'attachment' ? [kind.value] : kind.value.attachments) {
-      if (source.case === 'ref') refs.push(source.value);
-    }
-  }
-  return refs;
-}
 
 /** The hashes of the artifacts that an entry's messages name, and of those that its queued runs do. */
 export function artifactsOf(records: readonly LogRecord[]): { artifacts: string[]; queuedArtifacts: string[] } {
@@ -65,13 +31,6 @@ export function artifactsOf(records: readonly LogRecord[]): { artifacts: string[
     if (kind.case === 'runQueued') for (const { sha256 } of refsIn(kind.value.input)) queuedArtifacts.push(sha256);
   }
   return { artifacts, queuedArtifacts };
-}
-
-/** Cuts without splitting a surrogate pair. */
-export function clip(text: string, maxChars: number): string {
-  if (text.length <= maxChars) return text;
-  const splitsPair = (text.charCodeAt(maxChars - 1) & 0xfc00) === 0xd800;
-  return text.slice(0, splitsPair ? maxChars - 1 : maxChars);
 }
 
 export interface ToolOutcome {

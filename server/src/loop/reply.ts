@@ -1,7 +1,9 @@
 import { FinishReason, type Message, type Part, Role, type ToolCall } from '#proto';
+import { clip } from '../clip.js';
 import { jsonProblem } from './json.js';
+import { newMessage, partOf } from './messages.js';
 import { TOOL_NAME } from './policy.js';
-import { clip, type LogRecord, newMessage, partOf, type ToolOutcome, toolFailure, toolFinished } from './records.js';
+import { type LogRecord, type ToolOutcome, toolFailure, toolFinished } from './records.js';
 import { present, type SessionState } from './state.js';
 
 export interface AcceptedReply {

@@ -1,7 +1,8 @@
 import { create } from '@bufbuild/protobuf';
 import { type Message, MessageRangeSchema, Role } from '#proto';
 import { firstIndex, lastIndex, messagesOf } from './history.js';
-import { type LogRecord, note, record } from './records.js';
+import { note } from './messages.js';
+import { type LogRecord, record } from './records.js';
 import { present, type SessionState } from './state.js';
 
 /**

@@ -1,7 +1,7 @@
 /** Holds an adapter to the contract. Whatever throws here makes the attempt's outcome unknown. */
 import { FinishReason, type ModelChunk, type Part, type Usage } from '#proto';
+import { textOf } from '../../loop/messages.js';
 import type { ModelOutcome } from '../../loop/model-outcome.js';
-import { textOf } from '../../loop/records.js';
 import type { LiveReply } from '../streams/live-reply.js';
 
 const MAX_PARTS = 2048;

@@ -1,10 +1,11 @@
 import { create } from '@bufbuild/protobuf';
 import { ArtifactRefSchema, type ToolCall } from '#proto';
+import { clip } from '../../clip.js';
 import { Refusal } from '../../errors.js';
 import { checkLimit } from '../../limits.js';
 import { CHARS_PER_TOKEN } from '../../loop/history.js';
 import { readOutputTool } from '../../loop/policy.js';
-import { clip, type ToolOutcome, toolFailure } from '../../loop/records.js';
+import { type ToolOutcome, toolFailure } from '../../loop/records.js';
 import { readArtifact } from '../../store/artifacts.js';
 import { untilAvailable } from '../../store/database.js';
 import type { ToolReport } from '../../tools/host-agent.js';

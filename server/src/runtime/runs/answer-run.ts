@@ -9,9 +9,10 @@ import {
   type ToolResult,
   ToolResultSchema,
 } from '#proto';
+import { clip } from '../../clip.js';
 import { quote, Refusal } from '../../errors.js';
 import * as inputs from '../../loop/inputs.js';
-import { clip, type ToolOutcome, toolResultOf } from '../../loop/records.js';
+import { type ToolOutcome, toolResultOf } from '../../loop/records.js';
 import { scanEntries } from '../../store/entries.js';
 import type { Driver } from '../driver.js';
 import type { Drivers } from '../drivers.js';

@@ -4,7 +4,7 @@ import { IfBusy, type Part, type RunAgentRequest } from '#proto';
 import { quote, Refusal } from '../../errors.js';
 import { checkLimit, type Limits } from '../../limits.js';
 import { refuseIfBusy, requestRun } from '../../loop/inputs.js';
-import { partOf, refsIn, textOf } from '../../loop/records.js';
+import { partOf, refsIn, textOf } from '../../loop/messages.js';
 import type { SessionState } from '../../loop/state.js';
 import type { RequestIdentity } from '../../store/append.js';
 import { findRequest } from '../../store/runs.js';

@@ -1,6 +1,7 @@
 import { create } from '@bufbuild/protobuf';
 import { ArtifactPieceSchema, type ExportSessionRequest, type ExportSessionResponse, messagePieces } from '#proto';
-import { messagesIn, refsIn } from '../../loop/records.js';
+import { refsIn } from '../../loop/messages.js';
+import { messagesIn } from '../../loop/records.js';
 import { readArtifact } from '../../store/artifacts.js';
 import type { Queryable } from '../../store/database.js';
 import { findTurnEnd, scanEntries } from '../../store/entries.js';

@@ -1,7 +1,7 @@
 import type { Entry } from '#log';
 import type { Part, RunFrame } from '#proto';
+import { clip } from '../../clip.js';
 import { type EventKind, eventsOf, shownBy } from '../../loop/events.js';
-import { clip } from '../../loop/records.js';
 import { formatCursor, type Position } from './cursor.js';
 import type { LiveReply } from './live-reply.js';
 

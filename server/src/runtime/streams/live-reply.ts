@@ -1,5 +1,6 @@
 import type { Part } from '#proto';
-import { clip, partOf } from '../../loop/records.js';
+import { clip } from '../../clip.js';
+import { partOf } from '../../loop/messages.js';
 
 export interface Piece {
   readonly thinking: boolean;
