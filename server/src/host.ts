@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import { ConfigError } from '#client';
 import { homeOf } from '#client-internal';
 import { Keyring } from './auth/keyring.js';
-import { newToken } from './auth/secrets.js';
+import { checkFirstToken, newToken } from './auth/secrets.js';
 import { loadConfig } from './config/config.js';
 import type { Settings } from './config/settings.js';
 import { signInLink } from './console/sign-in.js';
@@ -60,7 +60,7 @@ export async function createHost(options: HostOptions = {}): Promise<Host> {
   const { env = process.env, publicUrl = '' } = options;
   const config = await loadConfig(options, env);
   const { models, agents, limits, timing, retentionDays } = config;
-  const token = options.token || env.FENCELINE_TOKEN || newToken();
+  const token = checkFirstToken(options.token || env.FENCELINE_TOKEN || newToken());
   const origins = options.corsOrigins?.map(checkOrigin) ?? [];
   const { logger, observer, metrics } = await openTelemetry(env, token, options.logger);
   const database = await config

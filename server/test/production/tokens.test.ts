@@ -98,6 +98,10 @@ test('revoking ends a download part of the way through', async () => {
   expect(await codeOf(reading())).toBe('unauthenticated');
 });
 
+test.each(['admin', ' '.repeat(20)])('the first token %j is too easy to guess', async (token) => {
+  await expect(startHost({ token, storage: {} })).rejects.toMatchObject({ code: 'invalid_token' });
+});
+
 test('a first token that was saved with its line break works', async () => {
   const saved = await startHost({ token: 'a long phrase as a token\r\n' });
   onTestFinished(saved.close);
