@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { create } from '@bufbuild/protobuf';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { EntrySchema } from '#log';
 import { databases, freshDatabase } from '../../test/support/databases.js';
 import { Refusal } from '../errors.js';
@@ -76,12 +76,18 @@ describe.for(databases)('appending on $database', ({ database: kind, missing }) 
       expect(await countEntries(append)).toBe(1);
     });
 
-    test('a commit stops counting as a fence once anything has waited', async () => {
+    test.each([
+      ['the immediates of its own turn', true, () => nextTurn()],
+      ['the next turn', false, () => nextTurn().then(() => nextTurn())],
+      ['a stall', false, () => vi.advanceTimersByTime(20)],
+    ])('after %s, that a commit counts as a fence is %s', async (_, counts, wait) => {
+      vi.useFakeTimers({ toFake: ['performance'] });
+      onTestFinished(() => void vi.useRealTimers());
       const appender = new Appender(database);
       const append = creation();
       await appender.commit(append);
-      await nextTurn();
-      expect(appender.hasJustCommitted(append.entry)).toBe(false);
+      await wait();
+      expect(appender.hasJustCommitted(append.entry)).toBe(counts);
     });
 
     test('a database from a newer server is refused', async () => {

@@ -85,9 +85,7 @@ export class Appender {
         unsure = repeated;
         return execute(this.database, batch);
       });
-      if (this.justPassed.size === 0) setImmediate(() => this.justPassed.clear());
-      const now = performance.now();
-      for (const [i, { append }] of batch.entries()) if (passed[i]) this.justPassed.set(append.entry, now);
+      this.notePassed(batch.filter((_, i) => passed[i]));
       return unsure ? batch.map((item, i) => passed[i] || this.wasCommitted(item)) : passed;
     } catch (error) {
       if (batch.length === 1 || isUnavailable(error)) throw error;
@@ -96,6 +94,16 @@ export class Appender {
         async (item) => (await (await this.commitBatch([item]))[0]) || (unsure && this.wasCommitted(item)),
       );
     }
+  }
+
+  private notePassed(batch: readonly Encoded[]): void {
+    const now = performance.now();
+    for (const { append } of batch) this.justPassed.set(append.entry, now);
+    const forget = (): void => {
+      for (const { append } of batch) this.justPassed.delete(append.entry);
+    };
+    // Last in this turn: undici writes to a kept connection from an immediate, which these commits have yet to queue.
+    process.nextTick(() => setImmediate(forget));
   }
 
   /** The body holds a random write id, so an equal body is this very write. */
