@@ -1,5 +1,6 @@
 // A server process with default settings, and the public client in this one. Options vary one thing each:
 //   plain, grpc            no Exchange: the client over HTTP/1.1, or @grpc/grpc-js
+//   cluster                a second server runs, and hears of every commit
 //   two-nodes              every call goes to the next of two servers
 //   embedded, far          the embedded database, or 2 ms of added round trip to Postgres
 //   big, many-tools        100 KB tool results, or 50 tools
@@ -38,7 +39,8 @@ export async function start({ options, providerUrl, databaseUrl, folder }) {
   const custom = ['bridge', 'remote', 'host-tool'].some(has);
   const command = custom ? [pathTo('contenders/fenceline-host.mjs')] : [CLI, 'serve', '--port', '0'];
   const server = await serve(command, env);
-  const transport = has('two-nodes') ? roundRobin([server.url, (await serve(command, env)).url]) : undefined;
+  const second = has('cluster') || has('two-nodes') ? await serve(command, env) : undefined;
+  const transport = has('two-nodes') ? roundRobin([server.url, second.url]) : undefined;
 
   const handler = (input) => fetchPage(input, has('big') ? 100_000 : 1024);
   const spare = (i) => tool({ ...TOOL, name: `spare_${i}`, schema: { ...TOOL.schema, title: `Spare ${i}` }, handler });
