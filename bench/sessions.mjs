@@ -1,27 +1,39 @@
-// Compares a long session with a short one, in one run. Build first. It uses FENCELINE_DATABASE_URL, which
-// should name a scratch database, or else an embedded one.
-import { randomBytes } from 'node:crypto';
+// Compares a long session with a short one, and a run's late steps with its early ones. See docs/performance.md.
 import { mkdtempSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { pino } from 'pino';
-import { connect, createSession, exportSession, importSession, Session } from '../dist/client-ts/src/node.js';
+import { tsImport } from 'tsx/esm/api';
+import {
+  Agent,
+  connect,
+  createSession,
+  exportSession,
+  importSession,
+  Session,
+  tool,
+} from '../dist/client-ts/src/node.js';
 import { createHost, scripted } from '../dist/server/src/index.js';
 
+const { startPostgres } = await tsImport('../server/test/support/postgres.ts', import.meta.url);
 const { values: flags } = parseArgs({
   options: { turns: { type: 'string', default: '10000' }, samples: { type: 'string', default: '41' } },
 });
 const sizes = [100, Number(flags.turns)];
+const STEPS = 2000;
 const folder = mkdtempSync(join(tmpdir(), 'fenceline-bench-'));
+const postgres = await startPostgres(['shared_buffers=512MB', 'max_wal_size=4GB']);
 const host = await createHost({
-  home: folder,
   logger: pino({ level: 'warn' }),
-  models: { small: scripted({ maxInputTokens: 4000 }) },
-  env: { FENCELINE_DATABASE_URL: process.env.FENCELINE_DATABASE_URL },
+  models: {
+    small: scripted({ maxInputTokens: 4000 }),
+    looping: scripted({ script: Array(STEPS).fill({ toolCalls: [{ tool: 'note' }] }) }),
+  },
+  env: { FENCELINE_DATABASE_URL: postgres.url },
 });
 const server = { url: await host.listen({ port: 0 }), token: host.token };
-const { sessions, artifacts } = connect(server);
+const { sessions } = connect(server);
 const prompt = 'A prompt of an ordinary length, which the model echoes. '.repeat(2);
 
 async function timed(work) {
@@ -83,29 +95,26 @@ async function longAgainstShort() {
   row('Snapshot size, kB', small.toFixed(0), large.toFixed(0), (large / small).toFixed(2));
 }
 
-async function largeAgainstSmall() {
-  const compare = comparer([{ bytes: 3e6 }, { bytes: 30e6 }], 3);
-  const file = ({ bytes }) => ({ data: randomBytes(bytes), mediaType: 'application/pdf' });
-  const put = async (subject, request) => Object.assign(subject, await artifacts.putArtifact(request));
-  const read = async ({ ref }) => {
-    for await (const _ of artifacts.readArtifact({ ref }));
-  };
-  const prepare = async (subject) => {
-    subject.chat = await createSession({ ...server, model: 'small', checkpointDir: folder });
-  };
-  table('Median ms', '3 MB artifact', '30 MB artifact', 'Ratio');
-  await compare('A put', put, { prepare: file });
-  await compare('A read', read);
-  await compare('A turn that attaches it, and its snapshot', ({ chat, ref }) => chat.send([prompt, { ref }]), {
-    prepare,
-  });
-  await compare('A later turn and its snapshot', ({ chat }) => chat.send(prompt));
+/** With a model that reads no request, what grows with a run can only be the server's own work. */
+async function lateAgainstEarly() {
+  const stamps = [];
+  const note = tool({ name: 'note', handler: () => stamps.push(performance.now()) && prompt.repeat(9) });
+  const agent = new Agent({ ...server, model: 'looping', tools: [note], maxSteps: STEPS });
+  // The first run warms the compiler.
+  await agent.run(prompt);
+  stamps.length = 0;
+  await agent.run(prompt);
+  const gaps = stamps.slice(1).map((time, i) => time - stamps[i]);
+  const [early, late] = [gaps.slice(0, 200), gaps.slice(-200)].map(median);
+  table('Median ms', 'The first 200', `The last 200 of ${STEPS}`, 'Ratio');
+  row('A step', early.toFixed(2), late.toFixed(2), (late / early).toFixed(2));
 }
 
 try {
   await longAgainstShort();
-  await largeAgainstSmall();
+  await lateAgainstEarly();
 } finally {
   await host.close();
+  await postgres.remove();
   rmSync(folder, { recursive: true, force: true });
 }
