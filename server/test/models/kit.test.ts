@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent } from 'undici';
 import { expect, it, onTestFinished } from 'vitest';
 import { FinishReason, RejectionReason } from '#proto';
-import { fencedSend, parts } from '../../src/adapter.js';
+import { fencedSend, opaqueOf, parts } from '../../src/adapter.js';
 import { collect, sharedProvider, TestContext } from './harness.js';
 
 const provider = await sharedProvider();
@@ -24,6 +24,14 @@ it('merges the deltas that arrive together, and keeps their order', async () => 
     }),
   );
   expect(chunks.map(({ value }) => value)).toMatchObject(['ab', 'cd', 'e', { finishReason: FinishReason.COMPLETE }]);
+});
+
+it('sends the long numbers of an opaque block as they were written', async () => {
+  const block = '{"id":12345678901234567891}';
+  const metadata = opaqueOf({ opaque: {} }, () => Buffer.from(block));
+  const body = JSON.stringify({ ...JSON.parse(post.body), metadata });
+  await collect(fencedSend(new TestContext(), {}, (_, { fetch }) => fetch(url, { ...post, body })));
+  expect(provider.requests[0].raw).toContain(block);
 });
 
 it('refuses a second POST in one send', async () => {

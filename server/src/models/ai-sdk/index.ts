@@ -5,7 +5,7 @@ import { ConfigError } from '#client';
 import { ModelInfoSchema, type Prompt, RejectionReason } from '#proto';
 import { isObject, type JsonObject } from '../../json.js';
 import { ACCEPTS, schemaOf } from '../kit/content.js';
-import { parseExact, unmark } from '../kit/exact-json.js';
+import { parseExact } from '../kit/exact-json.js';
 import { fencedSend } from '../kit/fenced-send.js';
 import {
   checkOperatorParams,
@@ -88,10 +88,8 @@ export function aiSdk(options: AiSdkOptions): Model {
           unfenced = true;
           reply.fail(UNFENCED);
         };
-        const fetch: Fetch = (url, init) =>
-          transport.fetch(url, typeof init?.body === 'string' ? { ...init, body: unmark(init.body) } : init);
         try {
-          const { stream } = await countingTokens(build(fetch)).doStream({ ...call, abortSignal: signal });
+          const { stream } = await countingTokens(build(transport.fetch)).doStream({ ...call, abortSignal: signal });
           if (!transport.used) contain();
           const read = reader(reply, sample.provider);
           if (reply.ended) return await stream.cancel();

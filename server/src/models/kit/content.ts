@@ -60,7 +60,7 @@ function refOf({ source }: Attachment): ArtifactRef {
   throw new Rejected(RejectionReason.CONTENT_UNSUPPORTED, 'An attachment in a prompt must be a ref');
 }
 
-/** What `Reply.part` stored beside a part. */
+/** What `Reply.part` stored beside a part. A long number is a placeholder, which `Transport` restores in a string body. */
 export const opaqueOf = ({ opaque }: Part, load: Load): JsonObject =>
   opaque ? parseExact(load(opaque).toString()) : {};
 

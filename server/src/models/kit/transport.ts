@@ -4,6 +4,7 @@ import { LRUCache } from 'lru-cache';
 import type { Dispatcher } from 'undici';
 import { RejectionReason } from '#proto';
 import type { ModelContext } from '../model.js';
+import { unmark } from './exact-json.js';
 import { FencedPost, type ResponseSink } from './fenced-post.js';
 import { Rejected } from './rejections.js';
 import type { Reply } from './reply.js';
@@ -115,7 +116,8 @@ export class Transport {
   #send(input: string | URL | Request, init: RequestInit | undefined, sink: ResponseSink): void {
     if (this.#reply.ended) throw new Error('The send has ended');
     if (this.#post) throw new Error('A send makes one request, and this is a second');
-    const body = typeof init?.body === 'string' ? Buffer.from(init.body) : init?.body;
+    // An SDK may have printed values that came from `parseExact`, as those of `opaqueOf` do.
+    const body = typeof init?.body === 'string' ? Buffer.from(unmark(init.body)) : init?.body;
     if (input instanceof Request || init?.method?.toUpperCase() !== 'POST' || !(body instanceof Uint8Array)) {
       const message = 'The fenced fetch takes a URL and a POST whose body is a string or bytes';
       throw new Rejected(RejectionReason.TRANSPORT_FENCE_UNSUPPORTED, message);
