@@ -59,8 +59,10 @@ async function answer(node: Node, keyring: Keyring, { method, url = '', headers 
   const bearer = bearerOf(headers.authorization);
   if (method === 'POST' && name === 'link') {
     // A code buys a token, and only an admin may make tokens.
-    const { scope } = await keyring.authenticate(bearer);
+    const { scope, tokenId } = await keyring.authenticate(bearer);
     if (scope !== Scope.ADMIN) return { status: 403, body: 'A sign-in link needs an admin token\n' };
+    // The token that the code buys is logged as root's, so only this line leads back to its maker.
+    node.logger.info({ by: tokenId }, 'Console link created');
     return { status: 200, body: await signInLink(node, '') };
   }
   if (method === 'POST' && name === 'sign-in') {

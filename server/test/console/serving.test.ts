@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
+import { pino } from 'pino';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { connect } from '#client';
 import { Scope } from '#proto';
@@ -12,9 +13,10 @@ import { insertCode, takeCode } from '../../src/store/sign-in-codes.js';
 import { freshDatabase } from '../support/databases.js';
 import { startHost, type TestHost } from '../support/host.js';
 
+const log = [];
 let node: TestHost;
 beforeAll(async () => {
-  node = await startHost();
+  node = await startHost({ logger: pino({}, { write: (line) => log.push(JSON.parse(line)) }) });
 });
 afterAll(() => node.close());
 
@@ -49,6 +51,12 @@ test('only an admin token gets a link', async () => {
   const { secret } = await node.clients.host.createToken({ token: { scope: Scope.RUN } });
   const answers = await Promise.all(['', await newCode(), secret, node.token].map((bearer) => post('link', bearer)));
   expect(answers.map(({ status }) => status)).toEqual([401, 401, 403, 200]);
+});
+
+test('the log names the admin token that asked for a link', async () => {
+  const { secret, token } = await node.clients.host.createToken({ token: { scope: Scope.ADMIN } });
+  await post('link', secret);
+  expect(log).toContainEqual(expect.objectContaining({ msg: 'Console link created', by: token.id }));
 });
 
 test('an old code is refused', async () => {
