@@ -64,7 +64,8 @@ export function useLiveList<T>(
     show(first, last) {
       view.current = { first, last };
       const nearEnd = last + PAGE_SIZE / 2 > (items?.length ?? 0);
-      if (nearEnd && list.hasNextPage) void list.fetchNextPage({ cancelRefetch: false });
+      // Every draw comes here, and a failure causes one. The next poll clears the error.
+      if (nearEnd && list.hasNextPage && !list.error) void list.fetchNextPage({ cancelRefetch: false });
     },
   };
 }

@@ -1,7 +1,7 @@
 import { type KeyboardEvent, type ReactNode, useEffect, useRef } from 'react';
 import { VList, type VListHandle } from 'virtua';
 import type { LiveList } from '../api/live-list.js';
-import { Pending } from './page.js';
+import { Pending, Problem } from './page.js';
 
 interface ListProps<T> {
   readonly list: LiveList<T>;
@@ -36,6 +36,7 @@ export function List<T>({ list, label, layout, columns, empty, children }: ListP
       <VList ref={handle} data={list.items} onScroll={report} onKeyDown={step} {...scrollRegion(label)}>
         {(item) => <div key={list.idOf(item)}>{children(item)}</div>}
       </VList>
+      <Problem error={list.error} />
     </div>
   );
 }

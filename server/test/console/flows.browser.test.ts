@@ -1,8 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { create, toBinary } from '@bufbuild/protobuf';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Agent, createSession, Session, tool, withAttachments } from '#client';
-import { Scope } from '#proto';
+import { ListSessionsResponseSchema, Scope } from '#proto';
 import { until } from '../client/harness.js';
 import { scratchFolder } from '../support/databases.js';
 import { startHost } from '../support/host.js';
@@ -109,6 +110,22 @@ test('a request that is older than the first page can be answered', async () => 
   await page.getByText('50 requests', { exact: true }).waitFor();
   agent.abort();
   await page.getByText('Nothing is waiting').waitFor();
+});
+
+test('a further page that is refused is reported, and not asked for in a loop', async () => {
+  const page = await signedIn(shop);
+  const firstPage = create(ListSessionsResponseSchema, { sessions: [{ id: 'first' }], nextPageToken: 'not a token' });
+  const body = Buffer.from(toBinary(ListSessionsResponseSchema, firstPage));
+  const reads = { first: 0, further: 0 };
+  await page.route('**/ListSessions', (route) => {
+    const further = route.request().postDataBuffer().includes('not a token');
+    reads[further ? 'further' : 'first']++;
+    return further ? route.continue() : route.fulfill({ contentType: 'application/proto', body });
+  });
+  await page.getByRole('link', { name: 'Sessions' }).click();
+  await expect.poll(() => reads.first, patiently).toBeGreaterThan(1);
+  expect(reads.further).toBeLessThanOrEqual(3 * reads.first);
+  await page.getByRole('alert').getByText('not a page token').waitFor();
 });
 
 test("a denial's reason reaches the model", async () => {
