@@ -93,7 +93,7 @@ export async function startCluster({ size = 2, leaseMs, route, config, ...option
   return { nodes, addNode, provider, databaseUrl };
 }
 
-/** On a starved machine, loading the provider's SDK can outlast a short lease, so a test gets that over first. */
+/** On a starved machine, loading the provider's adapter can outlast a short lease, so a test gets that over first. */
 export async function warmUp({ nodes, databaseUrl }: Cluster) {
   await Promise.all(nodes.map(({ connection }) => createSession({ ...connection, model: MODEL })));
   const expired = 'select from fenceline.nodes where expires_at < now()';
