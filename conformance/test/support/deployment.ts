@@ -12,7 +12,7 @@ export const AGENT = 'echo';
 /** Real `fenceline serve` processes on one database, with all that the optional cases need. */
 export async function startDeployment({ database, nodes: count = 1 } = {}) {
   const config = join(scratchFolder(), 'fenceline.json');
-  writeFileSync(config, JSON.stringify({ agents: { [AGENT]: { model: 'scripted' } } }));
+  writeFileSync(config, JSON.stringify({ agents: { [AGENT]: { model: 'scripted' }, other: { model: 'scripted' } } }));
   const env = await freshDatabase(database);
   const nodes = await Promise.all(
     Array.from({ length: count }, () => startServer({ env, args: ['--config', config] })),

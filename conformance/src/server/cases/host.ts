@@ -1,5 +1,6 @@
 import { timestampDate } from '@bufbuild/protobuf/wkt';
 import { OccurrenceOutcome, PermissionMode, type Schedule } from '#proto';
+import { skip } from '../../runner/case.js';
 import { equal, like, ok, present } from '../../runner/expect.js';
 import { unique } from '../../wire/content.js';
 import { allPages } from '../caller.js';
@@ -34,11 +35,17 @@ export const hostCases: ServerCase[] = [
     name: 'host/lists-agents-in-pages',
     rule: 'paging',
     async run(t) {
-      const names = async (pageSize: number): Promise<string[]> =>
-        (await allPages((pageToken) => t.host.listAgents({ pageSize, pageToken }))).flatMap(({ agents }) =>
-          agents.map(({ name }) => name),
-        );
-      equal('the agents, one a page', await names(1), await names(500));
+      const pages = async (pageSize: number): Promise<string[][]> =>
+        (await allPages((pageToken) => t.host.listAgents({ pageSize, pageToken })))
+          .map(({ agents }) => agents.map(({ name }) => name))
+          .filter((names) => names.length > 0);
+      const all = (await pages(500)).flat();
+      if (all.length < 2) skip('Needs a server with two host agents.');
+      equal(
+        'the agents, one a page',
+        await pages(1),
+        all.map((name) => [name]),
+      );
     },
   },
   {
