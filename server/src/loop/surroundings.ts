@@ -22,7 +22,7 @@ export interface Surroundings {
   newRequestId(): string;
   /** The hash of the context token that this node would give a remote adapter for the call. */
   grantSha256(requestId: string, kind: 'send' | 'lookup'): Uint8Array;
-  /** Stops this node's model call, and returns all that it has shown. */
+  /** Stops reading this node's model call, and returns all that it has shown. */
   interrupt(): Interrupted;
 }
 

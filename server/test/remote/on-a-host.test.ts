@@ -1,11 +1,14 @@
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createClient } from '@connectrpc/connect';
 import { createGrpcTransport } from '@connectrpc/connect-node';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Agent, createSession, Session } from '#client';
 import { ErrorDetailSchema, FinishReason, ModelContextService, ModelService } from '#proto';
 import { anthropic } from '../../src/models/anthropic/index.js';
 import { serveModel } from '../../src/models/remote/serve-model.js';
+import { Driver } from '../../src/runtime/driver.js';
+import { Appender } from '../../src/store/append.js';
 import { collect } from '../support/async.js';
 import { startHost, type TestHost } from '../support/host.js';
 import { API_KEY, startProvider } from '../support/provider.js';
@@ -37,11 +40,11 @@ const codeOf = (call) =>
   );
 
 /** Registers, as `raw`, an adapter whose Send is `reply`. */
-async function register(reply, on = host) {
+async function register(reply, on = host, cancel = () => ({})) {
   const adapter = await serveRoutes((router) =>
     router.service(ModelService, {
       getInfo: () => ({ info: { name: 'raw', adapter: 'test' } }),
-      cancel: () => ({}),
+      cancel,
       send: ({ context }, { signal }) => reply(contextOf(context), signal),
     }),
   );
@@ -73,6 +76,48 @@ test("a context token opens its own session's artifacts only, and only during it
   const [{ context, ref }] = calls;
   const late = await Promise.all([context.fence(), context.read(ref), context.put('Late')].map(codeOf));
   expect(late).toEqual(['stale_epoch', 'stale_epoch', 'stale_epoch']);
+});
+
+describe('only a node that still has the session cancels its request', () => {
+  async function stalling(on: TestHost, order: string[]) {
+    async function* reply(context, signal) {
+      yield* fenced(chunk('textDelta', 'Hel'))(context);
+      await once(signal, 'abort');
+    }
+    await register(reply, on, () => order.push('cancelled') && {});
+    onTestFinished(() => void vi.restoreAllMocks());
+    return new Agent({ ...on.connection, model: 'raw', maxUnknownRetries: 0 });
+  }
+
+  /** Holds up the next call of a method, for long enough that a Cancel which did not wait for it arrives. */
+  function delay(target, method: string, order: string[]) {
+    const original = target[method];
+    vi.spyOn(target, method).mockImplementationOnce(async function (...args) {
+      await sleep(200);
+      order.push(method);
+      return original.apply(this, args);
+    });
+  }
+
+  test('after an abort', async () => {
+    const order = [];
+    const stream = (await stalling(host, order)).stream('Hello');
+    for await (const { type } of stream) if (type === 'text_delta') break;
+    delay(Appender.prototype, 'commit', order);
+    stream.abort();
+    expect(await stream).toMatchObject({ stopReason: 'aborted', text: 'Hel' });
+    await vi.waitUntil(() => order.length === 2, 30_000);
+    expect(order).toEqual(['commit', 'cancelled']);
+  });
+
+  test('after a deadline', async () => {
+    const order = [];
+    const agent = await stalling(impatient, order);
+    delay(Driver.prototype, 'sync', order);
+    await expect(agent.run('Hello')).rejects.toMatchObject({ code: 'outcome_unknown' });
+    await vi.waitUntil(() => order.includes('cancelled'), 30_000);
+    expect(order[0]).toBe('sync');
+  });
 });
 
 describe('a faulty adapter gives a coded error, and the session takes another turn', () => {

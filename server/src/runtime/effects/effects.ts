@@ -10,6 +10,8 @@ import type { Driver, Input } from '../driver.js';
 import { runHostTool } from './host-tool.js';
 import { ModelCall } from './model-call.js';
 
+const MAY_GO_ON = [AttemptOutcome.UNKNOWN, AttemptOutcome.UNSPECIFIED, AttemptOutcome.ABORTED];
+
 /**
  * The work that a session's owner has in flight. It starts only from a record that this node has
  * just committed, never from reloaded state, so nothing starts twice.
@@ -95,7 +97,7 @@ export class Effects {
     this.driver.submit(input).catch(() => {});
   }
 
-  /** An adapter that outlived its host may still be generating a reply that nobody will look up. */
+  /** A remote adapter may still be generating a reply that nobody will read or look up. */
   private cancelAbandoned(records: readonly LogRecord[], before: SessionState): void {
     const { log, node } = this.driver;
     const requestId = attemptOf(before)?.started.requestId;
@@ -104,7 +106,7 @@ export class Effects {
       kind.case === 'attemptEnded' || kind.case === 'lookupEnded' ? [kind.value.outcome] : [],
     );
     const outcome = outcomes.at(-1) ?? attemptOf(before)?.ended?.outcome;
-    if (outcome !== AttemptOutcome.UNKNOWN && outcome !== AttemptOutcome.UNSPECIFIED) return;
+    if (outcome === undefined || !MAY_GO_ON.includes(outcome)) return;
     node.catalog
       .model(log.tenant, before.pin?.settings?.model ?? '')
       .then((model) => model.cancel?.(requestId))

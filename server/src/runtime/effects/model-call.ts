@@ -23,6 +23,7 @@ export class ModelCall {
   private readonly state: SessionState;
   private readonly attempt: AttemptState;
   private readonly open: OpenCall;
+  private readonly remote: boolean;
   private readonly reader: ReplyReader;
   private readonly controller = new AbortController();
   private deadline?: NodeJS.Timeout;
@@ -36,6 +37,7 @@ export class ModelCall {
     this.state = driver.log.state;
     this.attempt = present(attemptOf(this.state), 'attempt');
     this.open = present(this.attempt.open, 'model call');
+    this.remote = this.open.grantSha256.length > 0;
     this.live = new LiveReply(this.attempt.started.requestId);
     this.reader = new ReplyReader(this.live);
   }
@@ -66,8 +68,9 @@ export class ModelCall {
     this.controller.abort(reason);
   }
 
+  /** For a draft, which may yet lose to a takeover. So a remote request goes on until that has committed. */
   interrupt(): Interrupted {
-    this.stop();
+    this.stop(this.remote ? HOST_GONE : undefined);
     return {
       shown: this.attempt.started.summarizes ? [] : this.live.parts(),
       usage: this.reader.usage,
@@ -146,13 +149,12 @@ export class ModelCall {
     const { database } = node;
     const { tenant, key, id: sessionId } = log;
     const { epoch, head } = this.state;
-    const remote = this.open.grantSha256.length > 0;
-    const token = remote ? grantToken(log, this.live.requestId, this.open.kind) : undefined;
+    const token = this.remote ? grantToken(log, this.live.requestId, this.open.kind) : undefined;
     return {
       sessionId,
       epoch,
       grant: token ? create(ContextGrantSchema, { url: node.publicUrl, token, sessionId, epoch }) : undefined,
-      fence: async () => ((await this.fence(remote).catch(() => false)) ? ok(undefined) : failed('stale_epoch')),
+      fence: async () => ((await this.fence().catch(() => false)) ? ok(undefined) : failed('stale_epoch')),
       read: (ref) =>
         untilAvailable(database, () => readArtifact(database, tenant, ref, key)).then(ok, (error) =>
           failed(error instanceof Refusal && error.code === 'artifact_corrupt' ? error.code : 'artifact_not_found'),
@@ -162,10 +164,10 @@ export class ModelCall {
     };
   }
 
-  private async fence(remote: boolean): Promise<boolean> {
+  private async fence(): Promise<boolean> {
     const { driver } = this;
     // The log expects this call's fence as a record, whoever performs it.
-    if (remote) await driver.submit((state) => fenceAttempt(state, this.open.grantSha256));
+    if (this.remote) await driver.submit((state) => fenceAttempt(state, this.open.grantSha256));
     const passed = (await passesFence(driver, (state) => this.isOpenIn(state, driver.holding))) && !this.settled;
     this.fenced ||= passed;
     return passed;
@@ -174,7 +176,7 @@ export class ModelCall {
   /** A remote adapter may have passed its fence on any node. */
   private async wasFenced(): Promise<boolean> {
     const recorded = (): boolean => attemptOf(this.driver.log.state)?.open?.fenced ?? false;
-    if (this.open.grantSha256.length > 0 && !recorded()) await this.driver.sync();
+    if (this.remote && !recorded()) await this.driver.sync();
     return recorded();
   }
 
@@ -203,7 +205,13 @@ export class ModelCall {
 
   private allow(ms: number, complaint: string): void {
     clearTimeout(this.deadline);
-    this.deadline = setTimeout(() => this.abandon(this.lost(`${complaint} for ${ms} ms`), true), ms).unref();
+    this.deadline = setTimeout(() => void this.timeOut(`${complaint} for ${ms} ms`), ms).unref();
+  }
+
+  private async timeOut(detail: string): Promise<void> {
+    // This node may have been frozen, and must not cancel a request that a new owner is looking up.
+    if (this.remote) await this.driver.sync().catch(() => {});
+    this.abandon(this.lost(detail), true);
   }
 
   /** Gives up on a call that may still be running. Unless it is `overdue`, a lookup may yet find it. */
