@@ -16,7 +16,7 @@ import { summaryMessage } from './compaction.js';
 import { newMessage, textOf } from './messages.js';
 import { type LogRecord, record, stepStarted } from './records.js';
 import { acceptReply } from './reply.js';
-import { attemptOf, present, type RunState, type SessionState } from './state.js';
+import { attemptOf, isRemote, present, type RunState, type SessionState } from './state.js';
 import type { Surroundings } from './surroundings.js';
 
 /** How a send or a lookup came out. */
@@ -103,7 +103,7 @@ export function interruptModel(state: SessionState, run: RunState, world: Surrou
   if (attempt.open.orphaned) return closeOrphan(state, world);
   const { shown, usage, sent } = world.interrupt();
   if (attempt.open.kind === 'lookup') return closeOrphan(state, world);
-  const left = attempt.open.grantSha256.length > 0 ? attempt.open.fenced : sent;
+  const left = isRemote(attempt.open) ? attempt.open.fenced : sent;
   const text = shown.filter(({ kind }) => kind.case === 'text');
   const value = {
     outcome: left ? AttemptOutcome.ABORTED : AttemptOutcome.NOT_SENT,
@@ -119,7 +119,7 @@ export function interruptModel(state: SessionState, run: RunState, world: Surrou
 /** A remote adapter's fence is a record, so the log proves that its request has not left. */
 function neverFenced(state: SessionState): boolean {
   const open = attemptOf(state)?.open;
-  return open?.kind === 'send' && open.grantSha256.length > 0 && !open.fenced;
+  return open?.kind === 'send' && isRemote(open) && !open.fenced;
 }
 
 function rejected(run: RunState, rejection: Rejection, world: Surroundings): Ended {

@@ -138,6 +138,9 @@ export const callsOf = (run: RunState | undefined): readonly CallState[] => run?
 
 export const attemptOf = (state: SessionState): AttemptState | undefined => state.run?.step?.attempt;
 
+/** Whether the call goes to a remote adapter, whose fence is a record. */
+export const isRemote = ({ grantSha256 }: OpenCall): boolean => grantSha256.length > 0;
+
 /** Work that lives in the owner's memory. Without any, another node may drive the session. */
 export const hasOwnerWork = (state: SessionState): boolean =>
   attemptOf(state)?.open !== undefined || callsOf(state.run).some((call) => call.phase === 'running' && call.onHost);

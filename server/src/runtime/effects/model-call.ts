@@ -4,7 +4,7 @@ import { messageOf, Refusal } from '../../errors.js';
 import { fenceAttempt } from '../../loop/inputs.js';
 import { refsIn } from '../../loop/messages.js';
 import type { ModelOutcome } from '../../loop/model-outcome.js';
-import { type AttemptState, attemptOf, type OpenCall, present, type SessionState } from '../../loop/state.js';
+import { type AttemptState, attemptOf, isRemote, type OpenCall, present, type SessionState } from '../../loop/state.js';
 import type { Interrupted } from '../../loop/surroundings.js';
 import { failed, HOST_GONE, type Model, type ModelContext, type ModelRequest, ok } from '../../models/model.js';
 import { putArtifact, readArtifact, requireArtifacts } from '../../store/artifacts.js';
@@ -23,7 +23,6 @@ export class ModelCall {
   private readonly state: SessionState;
   private readonly attempt: AttemptState;
   private readonly open: OpenCall;
-  private readonly remote: boolean;
   private readonly reader: ReplyReader;
   private readonly controller = new AbortController();
   private deadline?: NodeJS.Timeout;
@@ -37,7 +36,6 @@ export class ModelCall {
     this.state = driver.log.state;
     this.attempt = present(attemptOf(this.state), 'attempt');
     this.open = present(this.attempt.open, 'model call');
-    this.remote = this.open.grantSha256.length > 0;
     this.live = new LiveReply(this.attempt.started.requestId);
     this.reader = new ReplyReader(this.live);
   }
@@ -70,7 +68,7 @@ export class ModelCall {
 
   /** For a draft, which may yet lose to a takeover. So a remote request goes on until that has committed. */
   interrupt(): Interrupted {
-    this.stop(this.remote ? HOST_GONE : undefined);
+    this.stop(isRemote(this.open) ? HOST_GONE : undefined);
     return {
       shown: this.attempt.started.summarizes ? [] : this.live.parts(),
       usage: this.reader.usage,
@@ -149,7 +147,7 @@ export class ModelCall {
     const { database } = node;
     const { tenant, key, id: sessionId } = log;
     const { epoch, head } = this.state;
-    const token = this.remote ? grantToken(log, this.live.requestId, this.open.kind) : undefined;
+    const token = isRemote(this.open) ? grantToken(log, this.live.requestId, this.open.kind) : undefined;
     return {
       sessionId,
       epoch,
@@ -167,7 +165,7 @@ export class ModelCall {
   private async fence(): Promise<boolean> {
     const { driver } = this;
     // The log expects this call's fence as a record, whoever performs it.
-    if (this.remote) await driver.submit((state) => fenceAttempt(state, this.open.grantSha256));
+    if (isRemote(this.open)) await driver.submit((state) => fenceAttempt(state, this.open.grantSha256));
     const passed = (await passesFence(driver, (state) => this.isOpenIn(state, driver.holding))) && !this.settled;
     this.fenced ||= passed;
     return passed;
@@ -176,7 +174,7 @@ export class ModelCall {
   /** A remote adapter may have passed its fence on any node. */
   private async wasFenced(): Promise<boolean> {
     const recorded = (): boolean => attemptOf(this.driver.log.state)?.open?.fenced ?? false;
-    if (this.remote && !recorded()) await this.driver.sync();
+    if (isRemote(this.open) && !recorded()) await this.driver.sync();
     return recorded();
   }
 
@@ -210,7 +208,7 @@ export class ModelCall {
 
   private async timeOut(detail: string): Promise<void> {
     // This node may have been frozen, and must not cancel a request that a new owner is looking up.
-    if (this.remote) await this.driver.sync().catch(() => {});
+    if (isRemote(this.open)) await this.driver.sync().catch(() => {});
     this.abandon(this.lost(detail), true);
   }
 
