@@ -1,5 +1,6 @@
 /** A snapshot is JSON Lines: a header, an export's artifacts and messages, its session, and a checksum. */
 import { create, toJson } from '@bufbuild/protobuf';
+import { escapeUnits } from './escape.js';
 import {
   type ExportSessionResponse,
   ExportSessionResponseSchema,
@@ -9,8 +10,6 @@ import {
 export const header = { format: 'fenceline-snapshot', version: 1 };
 
 export type Item = ExportSessionResponse['item'];
-
-const escapeUnit = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
 /** Turns an export into a snapshot's text, on any platform. */
 export class SnapshotLines {
@@ -35,7 +34,7 @@ export class SnapshotLines {
 
   /** ASCII only, which survives any code page and any Unicode normalisation. */
   line(value: unknown): string {
-    return `${this.count(value).replace(/[\x7f-\uffff]/g, escapeUnit)}\n`;
+    return `${this.count(value).replace(/[\x7f-\uffff]+/g, escapeUnits)}\n`;
   }
 
   /** Adds to the checksum, which covers values, so that an editor's spacing does not count. Returns the JSON. */

@@ -1,13 +1,12 @@
 /** Shows JSON without parsing it, so that big numbers, key order and repeated keys stay as the model wrote them. */
+import { escapeUnits } from '../../../client-ts/src/escape.js';
 
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/g;
 /** Characters that take no space, or that reorder the text around them. */
 const UNSEEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 const MAX_INDENT = 16;
 
-const escapeUnit = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
-
-const reveal = (text: string): string => text.replace(UNSEEN, (char) => char.split('').map(escapeUnit).join(''));
+const reveal = (text: string): string => text.replace(UNSEEN, escapeUnits);
 
 export function exactJson(json: string): string {
   if (parsed(json) === undefined) return json.split('\n').map(reveal).join('\n');
