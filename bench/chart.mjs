@@ -1,6 +1,6 @@
 // Draws docs/performance.svg from the file that `run.mjs --json` wrote.
 import { readFileSync } from 'node:fs';
-import { median, show } from './harness/report.mjs';
+import { medianFigure, show } from './harness/report.mjs';
 
 const { samples } = JSON.parse(readFileSync(process.argv[2], 'utf8'));
 const names = [...new Set(samples.map(({ name }) => name))];
@@ -12,7 +12,7 @@ const BAR_WIDTH = 260;
 const rowTop = (row) => 40 + row * 28;
 
 function panel({ title, figure, left }) {
-  const values = names.map((name) => median(samples, name, 'throughput', figure));
+  const values = names.map((name) => medianFigure(samples, name, 'throughput', figure));
   const bars = values.map((value, row) => {
     const width = Math.round((value / Math.max(...values)) * BAR_WIDTH);
     const fill = names[row] === 'fenceline' ? '#2563eb' : '#9ca3af';

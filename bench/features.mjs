@@ -8,6 +8,7 @@ import { CLI, interfacesTo } from './features/interfaces.mjs';
 import { runs } from './features/runs.mjs';
 import { stored } from './features/stored.mjs';
 import { startService } from './harness/processes.mjs';
+import { median } from './harness/report.mjs';
 
 const { startPostgres } = await tsImport('../server/test/support/postgres.ts', import.meta.url);
 const { values: flags, positionals: filters } = parseArgs({
@@ -37,8 +38,8 @@ async function medianMs({ prepare = (subject) => subject }, work, subject) {
     await work(prepared);
     times.push(performance.now() - start);
   }
-  const median = times.slice(1).sort((a, b) => a - b)[(times.length - 1) >> 1];
-  return median.toFixed(median < 10 ? 1 : 0);
+  const ms = median(times.slice(1));
+  return ms.toFixed(ms < 10 ? 1 : 0);
 }
 
 const row = (...cells) => console.log(`| ${cells.join(' | ')} |`);

@@ -15,6 +15,7 @@ import {
   tool,
 } from '../dist/client-ts/src/node.js';
 import { createHost, scripted } from '../dist/server/src/index.js';
+import { median } from './harness/report.mjs';
 
 const { startPostgres } = await tsImport('../server/test/support/postgres.ts', import.meta.url);
 const { values: flags } = parseArgs({
@@ -42,7 +43,6 @@ async function timed(work) {
   return performance.now() - start;
 }
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const row = (...cells) => console.log(`| ${cells.join(' | ')} |`);
 const table = (...cells) => console.log(`\n| ${cells.join(' | ')} |\n${'|---'.repeat(cells.length)}|`);
 

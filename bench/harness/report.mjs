@@ -1,8 +1,10 @@
 const distinct = (values) => [...new Set(values)];
 
-export function median(samples, name, workload, figure) {
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+export function medianFigure(samples, name, workload, figure) {
   const values = samples.filter((s) => s.name === name && s.workload === workload).map((s) => s.figures[figure]);
-  return values.sort((a, b) => a - b)[Math.floor(values.length / 2)];
+  return median(values);
 }
 
 export const show = (value) => value?.toLocaleString('en', { maximumFractionDigits: value < 100 ? 2 : 0 }) ?? '';
@@ -14,7 +16,7 @@ export function report(samples) {
     const own = samples.filter((sample) => sample.workload === workload);
     const figures = Object.keys(own[0].figures);
     const rows = distinct(own.map(({ name }) => name)).map((name) =>
-      row([name, ...figures.map((figure) => show(median(own, name, workload, figure)))]),
+      row([name, ...figures.map((figure) => show(medianFigure(own, name, workload, figure)))]),
     );
     return [row([workload, ...figures]), row(['---', ...figures.map(() => '---:')]), ...rows].join('\n');
   };
